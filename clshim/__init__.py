@@ -1,0 +1,1 @@
+"""An advisor for pyopencl programs. Importing it patches nothing."""

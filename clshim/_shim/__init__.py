@@ -1,0 +1,1 @@
+"""Patches pyopencl and appends records. It makes no judgement."""

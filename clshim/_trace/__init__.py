@@ -1,0 +1,1 @@
+"""The versioned, append-only trace format. `docs/trace-format.md` describes it."""

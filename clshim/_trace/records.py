@@ -1,0 +1,400 @@
+"""The records of trace format 1.
+
+A record is stored as an array, so the order of its fields is the format. A later release may add a
+field with a default at the end; any other change needs a new format version.
+
+Ids come from one counter per process, and 0 means none. Host times are nanoseconds since the process began recording.
+"""
+
+from enum import IntEnum
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta, Struct
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=1 << 60)]
+Delta: TypeAlias = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)]
+
+Argument: TypeAlias = tuple[Count, ...] | int | float | str | None
+"""`(memory,)`, `(memory, offset, size)` for part of an SVM allocation, a number, a description, or null."""
+
+UNSEEN = "?"
+"""An argument that was set while nothing was recording."""
+
+
+class Op(IntEnum):
+    WRITE = 1
+    READ = 2
+    COPY = 3
+    FILL = 4
+    MAP = 5
+    UNMAP = 6
+    MIGRATE = 7
+    LAUNCH = 8
+    MARKER = 9
+    BARRIER = 10
+    ACQUIRE_GL = 11
+    RELEASE_GL = 12
+    FREE_SVM = 13
+    WAIT = 14
+    FINISH = 15
+    FLUSH = 16
+    DROP_EVENT = 17
+    POLL = 18
+    CALLBACK = 19
+    USER_EVENT = 20
+    SET_STATUS = 21
+    CREATE_CONTEXT = 22
+    CREATE_QUEUE = 23
+    CREATE_MEMORY = 24
+    CREATE_KERNEL = 25
+    BUILD = 26
+    RELEASE = 27
+    FREE_POOL = 28
+    BIND_SVM = 29
+
+
+class MemoryKind(IntEnum):
+    BUFFER = 1
+    SUB_BUFFER = 2
+    IMAGE = 3
+    SVM = 4
+    PIPE = 5
+    GL = 6
+
+
+class Origin(IntEnum):
+    """How memory was obtained."""
+
+    DIRECT = 1
+    ALLOCATOR = 2
+    POOL_MISS = 3
+    POOL_HIT = 4
+    UNSEEN = 5
+
+
+class Role(IntEnum):
+    """Whose code a Python file is."""
+
+    USER = 1
+    LIBRARY = 2
+    PYOPENCL = 3
+    PYTHON = 4
+
+
+class Moment(IntEnum):
+    """When a fingerprint of host memory was taken, and so what its subject is."""
+
+    TRANSFER = 1  # Of a call: what an upload sent, a download got, or a map or unmap held.
+    RECHECK = 2  # Of a call: the source of a non-blocking upload, found changed.
+    HOST_PTR = 3  # Of a memory: the host memory of a USE_HOST_PTR buffer.
+
+
+class Fact(IntEnum):
+    HANDLE_TAKEN = 1  # Of a memory or queue: the program read its `int_ptr`.
+    TIMESTAMP_READ = 2  # Of a queue: the program read a timestamp of one of its events.
+    COMMAND_FAILED = 3  # Of a call: its event ended with a negative status.
+
+
+class _Record(Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Process(_Record, tag=1):
+    """The first record. Processes under one runner share `run`; runners under one MPI launch share `job`."""
+
+    run: str
+    job: str
+    host: str
+    pid: int
+    program: str
+    directory: str
+    wall_time: Count
+    pyopencl: str
+    device_timing: bool
+    hashing: bool
+
+
+class File(_Record, tag=2):
+    id: Count
+    path: str
+    module: str
+    role: Role
+    digest: int
+
+
+class Frame(_Record, frozen=True):
+    file: Count
+    line: Count
+    function: str
+    text: str
+
+
+class Stack(_Record, tag=3):
+    """The frames from a call out to the first of the user's own, without generated code."""
+
+    id: Count
+    frames: tuple[Frame, ...]
+
+
+class Thread(_Record, tag=4):
+    id: Count
+    name: str
+
+
+class DeviceInfo(_Record, frozen=True):
+    """A device as its driver describes it. None stands for a query that the driver refused."""
+
+    platform: str
+    platform_version: str
+    name: str
+    vendor: str
+    version: str
+    driver_version: str
+    type: int
+    extensions: str
+    unified_memory: bool | None
+    base_alignment: Count  # In bytes, although OpenCL gives bits.
+    svm_capabilities: int
+    timer_resolution: Count
+    memory_size: Count
+    intel_ip_version: int | None = None
+    nvidia_integrated: bool | None = None
+
+
+class Device(_Record, tag=5):
+    id: Count
+    info: DeviceInfo
+
+
+class Context(_Record, tag=6):
+    id: Count
+    call: Count
+    stack: Count
+    devices: Annotated[tuple[Count, ...], Meta(min_length=1)]
+
+
+class Queue(_Record, tag=7):
+    """`properties` are those that the program asked for; `timed` says whether its events have timestamps."""
+
+    id: Count
+    call: Count
+    stack: Count
+    context: Count
+    device: Count
+    properties: int
+    timed: bool
+
+
+class Memory(_Record, tag=8):
+    """`address` is that of SVM, or of the host memory given at creation. `offset` is within `parent`."""
+
+    id: Count
+    call: Count
+    stack: Count
+    context: Count
+    kind: MemoryKind
+    origin: Origin
+    size: Count
+    flags: int
+    address: int = 0
+    alignment: Count = 0  # What `address` is aligned to in every run, and not just by luck in this one.
+    parent: Count = 0
+    offset: Count = 0
+
+
+class Mapping(_Record, tag=9):
+    """A mapped region. Its id is that of the call that mapped it."""
+
+    id: Count
+    stack: Count
+    memory: Count
+    offset: Count
+    size: Count
+    flags: int
+    address: int
+
+
+class Source(_Record, tag=10):
+    """OpenCL C. `path` is empty but for a header."""
+
+    id: Count
+    text: str
+    path: str = ""
+
+
+class Program(_Record, tag=11):
+    """`includes` holds (including source, name as written, included source). Binaries have no `source`."""
+
+    id: Count
+    call: Count
+    stack: Count
+    context: Count
+    source: Count
+    options: str
+    includes: tuple[tuple[Count, str, Count], ...] = ()
+
+
+class Kernel(_Record, tag=12):
+    id: Count
+    call: Count
+    stack: Count
+    program: Count
+    name: str
+
+
+class Region(_Record, frozen=True):
+    """`span` bytes from `start`: an offset into `memory`, or a host address if `memory` is 0.
+
+    A rectangle with gaps has a `box`: width in bytes, height, depth, row pitch and slice pitch.
+    """
+
+    memory: Count
+    start: int
+    span: Count
+    box: tuple[Count, Count, Count, Count, Count] | None = None
+
+
+class Call(_Record, tag=13):
+    """Written before the call is made. `waits` names the calls that made the events, 0 for an unknown one."""
+
+    op: Op
+    id: Count = 0
+    time: Count = 0
+    thread: Count = 0
+    stack: Count = 0
+    queue: Count = 0
+    waits: tuple[Count, ...] = ()
+    blocking: bool = False
+    size: Count = 0
+    target: Region | None = None
+    source: Region | None = None
+    flags: int = 0
+    subjects: tuple[Count, ...] = ()
+
+
+class Grid(_Record, frozen=True):
+    global_size: tuple[Count, ...]
+    local_size: tuple[Count, ...] | None = None
+    offset: tuple[Count, ...] | None = None
+
+
+class Launch(_Record, tag=14):
+    """A call that launches a kernel. Null `arguments` or `grid` are those of this kernel's last launch."""
+
+    id: Count
+    time: Count
+    thread: Count
+    stack: Count
+    queue: Count
+    kernel: Count
+    arguments: tuple[Argument, ...] | None = None
+    waits: tuple[Count, ...] = ()
+    grid: Grid | None = None
+
+
+class Return(_Record, tag=15):
+    """`overhead` is the time that clshim spent on the call, outside `elapsed`."""
+
+    call: Count
+    elapsed: Count
+    overhead: Count = 0
+    error: str = ""
+
+
+class Timestamps(_Record, tag=16):
+    """Device times of finished commands, in columns.
+
+    `calls` and `queued` hold each value's difference from the one above it, starting from `first_call` and
+    `first_queued`; the others the difference from the column before. `complete` is empty if not offered.
+    """
+
+    first_call: Count
+    first_queued: int
+    calls: list[Delta]
+    queued: list[Delta]
+    submit: list[Delta]
+    start: list[Delta]
+    end: list[Delta]
+    complete: list[Delta]
+
+
+class Fingerprint(_Record, tag=17):
+    """`sample` hashes some of the bytes and `digest` all of them. Taking both cost `overhead`.
+
+    At an unmap, `changed` of `probed` scattered elements differed from what the map found.
+    """
+
+    subject: Count
+    moment: Moment
+    overhead: Count
+    digest: int | None
+    sample: int | None = None
+    probed: Count = 0
+    changed: Count = 0
+
+
+class Gone(_Record, tag=18):
+    """The program let go of a memory some time before `time`, and after the call before."""
+
+    memory: Count
+    time: Count
+
+
+class Seen(_Record, tag=19):
+    fact: Fact
+    subject: Count
+
+
+class BlindSpot(_Record, tag=20):
+    """With `gap`, calls may be missing from the trace, so that nothing follows from a call's absence."""
+
+    text: str
+    gap: bool = False
+
+
+class End(_Record, tag=21):
+    """Recording ended in good order. With `open`, the program went on using its objects."""
+
+    time: Count
+    open: bool = False
+
+
+class Outcome(_Record, tag=22):
+    """Added by the runner once its program has ended. `signal` is empty unless one killed it."""
+
+    status: int
+    signal: str
+    wall_time: Count
+
+
+class Calibration(_Record, tag=23):
+    """Added by the runner: the text of the calibration file of a device that the run used."""
+
+    text: str
+
+
+Record: TypeAlias = (
+    Process
+    | File
+    | Stack
+    | Thread
+    | Device
+    | Context
+    | Queue
+    | Memory
+    | Mapping
+    | Source
+    | Program
+    | Kernel
+    | Call
+    | Launch
+    | Return
+    | Timestamps
+    | Fingerprint
+    | Gone
+    | Seen
+    | BlindSpot
+    | End
+    | Outcome
+    | Calibration
+)
