@@ -1,0 +1,25 @@
+"""What each driver does with memory, which driver a device has, and what was measured on it.
+
+Of this package's modules only `probe` imports pyopencl.
+"""
+
+from clshim._devices.calibration import Calibration, parse_calibration
+from clshim._devices.detection import detect, find_target
+from clshim._devices.facts import Certainty, Fact
+from clshim._devices.profile import Profile, basis_of, facts_of
+from clshim._devices.store import stored_calibration
+from clshim._devices.targets import PROFILES
+
+__all__ = [
+    "PROFILES",
+    "Calibration",
+    "Certainty",
+    "Fact",
+    "Profile",
+    "basis_of",
+    "detect",
+    "facts_of",
+    "find_target",
+    "parse_calibration",
+    "stored_calibration",
+]

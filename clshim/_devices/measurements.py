@@ -1,0 +1,138 @@
+"""Calibration format 1: the timings that `clshim calibrate` took. Verdicts are drawn from them on reading.
+
+A later release may add a field with a default; any other change needs a new format version.
+"""
+
+from enum import Enum
+from itertools import pairwise
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta, Struct
+
+from clshim._devices.identity import Identity
+
+KIND = "clshim calibration"
+FORMAT = 1
+
+Seconds: TypeAlias = Annotated[float, Meta(ge=1e-12, le=1e6)]
+
+
+class Placement(Enum):
+    """A way to allocate memory, from the plainest on."""
+
+    DEFAULT = "default"
+    ALLOC_HOST_PTR = "ALLOC_HOST_PTR"
+    USE_HOST_PTR = "USE_HOST_PTR page-aligned"
+    USE_HOST_PTR_64 = "USE_HOST_PTR 64-aligned"
+    USE_HOST_PTR_16 = "USE_HOST_PTR misaligned"
+    COARSE_SVM = "coarse SVM"
+    FINE_SVM = "fine SVM"
+
+
+class Timing(Struct, frozen=True, array_like=True):
+    """Repeats of one operation on `size` bytes: the shortest, the median and the upper quartile."""
+
+    size: Annotated[int, Meta(ge=0, le=1 << 40)]
+    best: Seconds
+    median: Seconds
+    slow: Seconds
+
+    def __post_init__(self) -> None:
+        if not self.best <= self.median <= self.slow:
+            raise ValueError("times are out of order")
+
+
+Curve: TypeAlias = Annotated[tuple[Timing, ...], Meta(min_length=2)]
+"""Timings of one operation, from the smallest size to the largest."""
+
+
+class _Curves(Struct, frozen=True):
+    def __post_init__(self) -> None:
+        values = (getattr(self, name) for name in self.__struct_fields__)
+        for curve in (value for value in values if isinstance(value, tuple)):
+            if any(first.size >= second.size for first, second in pairwise(curve)):
+                raise ValueError("sizes are out of order")
+
+
+class Memory(_Curves, frozen=True):
+    """`kernel` reads and writes each byte. `map` follows it, to read and write; `host_read` uses it."""
+
+    placement: Placement
+    write: Curve
+    read: Curve
+    map: Curve
+    unmap: Curve
+    kernel: Curve
+    host_read: Curve
+
+
+class Transfers(_Curves, frozen=True):
+    """To and from a default buffer. `fresh_read` is into a new array."""
+
+    pageable_write: Curve
+    pinned_write: Curve
+    pageable_read: Curve
+    pinned_read: Curve
+    fresh_read: Curve
+
+
+class Allocations(_Curves, frozen=True):
+    """One kernel on a buffer that is created for it and then released, and on one that is kept."""
+
+    fresh: Curve
+    reused: Curve
+
+
+class Launches(Struct, frozen=True):
+    """One launch among many on a plain and on a profiling queue, and one that is waited for."""
+
+    plain: Timing
+    profiled: Timing
+    awaited: Timing
+
+
+class Overlap(Struct, frozen=True):
+    """Pinned copies and a kernel about as long."""
+
+    one_queue: Timing
+    two_queues: Timing
+
+
+class Overlaps(Struct, frozen=True):
+    plain: Overlap
+    profiled: Overlap
+
+
+class Failure(Struct, frozen=True):
+    case: str
+    reason: str
+
+
+class Measurements(Struct, frozen=True):
+    """A case that was not measured is absent, and `failures` says why."""
+
+    kind: str
+    format: int
+    device: Identity
+    memories: tuple[Memory, ...] = ()
+    transfers: Transfers | None = None
+    allocations: Allocations | None = None
+    launches: Launches | None = None
+    overlaps: Overlaps | None = None
+    failures: tuple[Failure, ...] = ()
+
+    def memory(self, placement: Placement) -> Memory | None:
+        return next((memory for memory in self.memories if memory.placement is placement), None)
+
+
+def seconds_at(curve: Curve, size: int) -> float:
+    """The median time for `size` bytes: on a straight line between measured sizes, and beyond them."""
+    if size <= curve[0].size:
+        return curve[0].median
+    for below, above in pairwise(curve):
+        if size <= above.size:
+            return below.median + (above.median - below.median) * (size - below.size) / (
+                above.size - below.size
+            )
+    first, last = curve[0], curve[-1]
+    return last.median + max(last.median - first.median, 0) * (size - last.size) / (last.size - first.size)

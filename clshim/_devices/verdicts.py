@@ -1,0 +1,89 @@
+"""What timings prove. Each verdict is True, False, or None where noise leaves it unsure.
+
+Noise only ever adds time. So a cost is small if its best repeat is, and large only if all its repeats are.
+"""
+
+from clshim._devices.calibration import CACHE_LINE, PAGE
+from clshim._devices.facts import Certainty, Fact, Topic, cite
+from clshim._devices.measurements import Measurements, Overlap, Placement, Timing
+
+# Shares of the time that the device's fastest copy takes. Cache maintenance can fall between the two.
+_TOO_LITTLE_FOR_A_COPY = 0.1
+_ENOUGH_FOR_A_COPY = 0.5
+
+_CLEARLY_FASTER = 1.4
+_ABOUT_AS_FAST = 1.15
+
+
+def map_copies(measurements: Measurements, placement: Placement) -> bool | None:
+    """Whether the cost of a map and unmap grows with size as that of a copy does."""
+    memory, default = measurements.memory(placement), measurements.memory(Placement.DEFAULT)
+    if memory is None:
+        return None
+    copies = [curve for source in (memory, default) if source for curve in (source.write, source.read)]
+    if transfers := measurements.transfers:
+        copies += [transfers.pinned_write, transfers.pinned_read]
+    copy = min(curve[-1].best - curve[0].best for curve in copies)
+    large = memory.map[-1].best + memory.unmap[-1].best
+    small_at_best = memory.map[0].best + memory.unmap[0].best
+    small_when_slow = memory.map[0].slow + memory.unmap[0].slow
+    if copy <= small_at_best:  # A copy could hide in the fixed cost.
+        return None
+    if large - small_at_best < _TOO_LITTLE_FOR_A_COPY * copy:
+        return False
+    return True if large - small_when_slow > _ENOUGH_FOR_A_COPY * copy else None
+
+
+def is_faster(candidate: Timing, usual: Timing) -> bool | None:
+    if candidate.slow * _CLEARLY_FASTER < usual.best:
+        return True
+    return False if candidate.best * _ABOUT_AS_FAST > usual.median else None
+
+
+def pinning_helps(measurements: Measurements) -> bool | None:
+    transfers = measurements.transfers
+    if transfers is None:
+        return None
+    writes = is_faster(transfers.pinned_write[-1], transfers.pageable_write[-1])
+    reads = is_faster(transfers.pinned_read[-1], transfers.pageable_read[-1])
+    if writes or reads:
+        return True
+    return False if writes is False and reads is False else None
+
+
+def overlaps(overlap: Overlap) -> bool | None:
+    return is_faster(overlap.two_queues, overlap.one_queue)
+
+
+def measured_facts(measurements: Measurements, alignment: int | None) -> tuple[Fact, ...]:
+    """The facts that the timings are sure of. `alignment` is what the driver was thought to demand."""
+    copies = {placement: map_copies(measurements, placement) for placement in Placement}
+    found: dict[Topic, bool | int | None] = {
+        Topic.DEFAULT_COPIES: copies[Placement.DEFAULT],
+        Topic.ALLOC_COPIES: copies[Placement.ALLOC_HOST_PTR],
+        Topic.ALIGNED_COPIES: copies[Placement.USE_HOST_PTR],
+        Topic.MISALIGNED_COPIES: copies[Placement.USE_HOST_PTR_16],
+        Topic.COARSE_SVM_COPIES: copies[Placement.COARSE_SVM],
+        Topic.FINE_SVM_COPIES: copies[Placement.FINE_SVM],
+        Topic.PINNING_HELPS: pinning_helps(measurements),
+        **_pointer_test(copies, alignment),
+    }
+    # What overlaps on a CPU is its cores, and only while the kernel leaves one idle.
+    if measurements.overlaps and not measurements.device.is_cpu:
+        plain, profiled = overlaps(measurements.overlaps.plain), overlaps(measurements.overlaps.profiled)
+        found[Topic.COPY_ENGINE] = plain
+        found[Topic.PROFILING_SERIALIZES] = not profiled if plain and profiled is not None else None
+    sure = {topic: value for topic, value in found.items() if value is not None}
+    return cite(Certainty.MEASURED, f"clshim calibrate on {measurements.device.name}", sure)
+
+
+def _pointer_test(copies: dict[Placement, bool | None], alignment: int | None) -> dict[Topic, int | bool]:
+    if copies[Placement.USE_HOST_PTR_16] is False:
+        return {Topic.ALIGNMENT: 1, Topic.SIZE_MULTIPLE: 1, Topic.ALIGNED_COPIES: False}
+    if not copies[Placement.USE_HOST_PTR_16] or copies[Placement.USE_HOST_PTR]:
+        return {}
+    if copies[Placement.USE_HOST_PTR_64] is False:
+        return {Topic.ALIGNMENT: CACHE_LINE}
+    # Three alignments were tried, so a documented one that agrees with them is the more exact.
+    smallest_possible = 2 * CACHE_LINE if copies[Placement.USE_HOST_PTR_64] else CACHE_LINE
+    return {} if (alignment or 1) >= smallest_possible else {Topic.ALIGNMENT: PAGE}
