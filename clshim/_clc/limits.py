@@ -1,0 +1,19 @@
+"""How much is read. Every limit is a count, so that the same source always gets the same answer."""
+
+from clshim._units import MiB
+
+SOURCE_CHARACTERS = MiB  # with its headers, each time that one is included
+INCLUDE_DEPTH = 32
+MACRO_DEPTH = 64
+MACRO_TOKENS = 1_000_000  # handled while expanding, at all depths together
+NESTING = 64  # of brackets of any kind
+STEPS = 200_000  # expressions followed in one kernel and its helpers
+UNKNOWN_MACROS = 6
+
+
+class Unreadable(Exception):
+    """Source that cannot be read, or is past a limit. The message completes "could not be read: ..."."""
+
+
+class Rejected(Unreadable):
+    """Source that no compiler would take, such as one that reaches an `#error`."""
