@@ -8,7 +8,7 @@ from clshim._devices.calibration import Calibration, parse_calibration, read_cal
 from clshim._devices.facts import Certainty, Fact, Topic, cite
 from clshim._devices.identity import Identity, identify
 from clshim._devices.profile import Profile
-from clshim._devices.targets import IRIS, PROFILES, RADEONSI
+from clshim._devices.targets import IRIS, OLDER_MESA, PROFILES, RADEONSI
 from clshim._devices.verdicts import measured_facts
 from clshim._errors import UsageError, unknown
 from clshim._trace.records import DeviceInfo
@@ -102,4 +102,7 @@ def _reported(device: Identity, base: Profile, measured: bool) -> tuple[Fact, ..
         facts += cite(Certainty.REPORTED, "CL_DEVICE_HOST_UNIFIED_MEMORY", {Topic.SHARED_MEMORY: shared})
     if base.name == "rusticl":
         facts += {"AMD": RADEONSI, "Intel": IRIS}.get(device.vendor, ())
+        major = device.driver_version.partition(".")[0]
+        if major.isdecimal() and float(major) < 25:
+            facts += OLDER_MESA
     return facts

@@ -182,6 +182,10 @@ _RUSTICL = (
 # rusticl leaves the test of a host pointer to the Gallium driver beneath it.
 RADEONSI = _source("Mesa amdgpu_bo_from_ptr", {Topic.ALIGNMENT: 4096, Topic.MISALIGNED_COPIES: True})
 IRIS = _source("Mesa iris_resource.c", _ANY_POINTER)
+OLDER_MESA = _unconfirmed(
+    "Mesa 22.3 maps in place on llvmpipe; the source that copies is of a later release",
+    {Topic.DEFAULT_COPIES: True, Topic.ALLOC_COPIES: True},
+)
 
 
 def _amd(name: str, title: str, driver: tuple[Fact, ...], shared: bool) -> Profile:

@@ -15,15 +15,20 @@ _CLEARLY_FASTER = 1.4
 _ABOUT_AS_FAST = 1.15
 
 
-def map_copies(measurements: Measurements, placement: Placement) -> bool | None:
-    """Whether the cost of a map and unmap grows with size as that of a copy does."""
-    memory, default = measurements.memory(placement), measurements.memory(Placement.DEFAULT)
-    if memory is None:
-        return None
-    copies = [curve for source in (memory, default) if source for curve in (source.write, source.read)]
+def fastest_copy(measurements: Measurements) -> float:
+    """The least that any read or write of the largest size took, without its fixed cost."""
+    copies = [curve for memory in measurements.memories for curve in (memory.write, memory.read)]
     if transfers := measurements.transfers:
         copies += [transfers.pinned_write, transfers.pinned_read]
-    copy = min(curve[-1].best - curve[0].best for curve in copies)
+    return min((curve[-1].best - curve[0].best for curve in copies), default=0)
+
+
+def map_copies(measurements: Measurements, placement: Placement) -> bool | None:
+    """Whether the cost of a map and unmap grows with size as that of a copy does."""
+    memory = measurements.memory(placement)
+    if memory is None:
+        return None
+    copy = fastest_copy(measurements)
     large = memory.map[-1].best + memory.unmap[-1].best
     small_at_best = memory.map[0].best + memory.unmap[0].best
     small_when_slow = memory.map[0].slow + memory.unmap[0].slow

@@ -1,0 +1,1 @@
+"""Measures what moving data costs on a device."""
