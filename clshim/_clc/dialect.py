@@ -68,7 +68,7 @@ class Code:
         yield text[done:]
 
     def items(self) -> Iterator[tuple[int, int, int]]:
-        """Each top-level item's start, the start of its body if it is a function or else its end, and its end.
+        """Each top-level item's start, its body's start if it is a function or else its end, and its end.
 
         Items are parsed apart, so that one which is not C cannot take its neighbours with it.
         """

@@ -94,7 +94,7 @@ class AsyncCopies:
     copies: tuple[SourceLine, ...] = ()
     faults: tuple[CopyFault, ...] = ()
     waited_at_once: tuple[SourceLine, ...] = ()
-    """Copies with no work before their wait. Empty if any copy overlaps work, as a pipeline's first never does."""
+    """Copies with no work before their wait. Empty if another overlaps work, as in a pipeline."""
     prefetches: tuple[SourceLine, ...] = ()
 
 

@@ -1,13 +1,48 @@
 """Turns one kernel into facts."""
 
+from clshim._clc import statements
 from clshim._clc.datatypes import Declared, Kind
 from clshim._clc.facts import KernelSource, Parameter, Space
+from clshim._clc.limits import Unreadable
 from clshim._clc.unit import Function, Unit
+from clshim._clc.uses import Use
+from clshim._clc.values import Memory, Value, address_of
+from clshim._clc.walk import Walk
 
 
 def analyse(unit: Unit, name: str, function: Function) -> KernelSource:
     assert function.signature is not None
-    return KernelSource(name, tuple(map(_declared, function.signature.parameters)))
+    declared = function.signature.parameters
+    try:
+        return _follow(unit, name, function, declared)
+    except Unreadable as error:
+        problem = str(error)
+    except RecursionError:
+        problem = "its statements or calls nest too deeply"
+    except Exception as error:  # such as a `break` outside any loop, which parses but does not compile
+        problem = f"it is malformed ({type(error).__name__})"
+    return KernelSource(name, tuple(map(_declared, declared)), problem=problem)
+
+
+def _follow(unit: Unit, name: str, function: Function, declared: tuple[Declared, ...]) -> KernelSource:
+    if function.body.root.has_error:
+        raise Unreadable("its body is not C that the parser knows")
+    walk = Walk(unit, statements.enter)
+    arguments = []
+    memories = [Memory() for _ in declared]
+    for each, memory in zip(declared, memories, strict=True):
+        parameter = _declared(each)
+        if parameter.space is Space.PRIVATE:
+            arguments.append(Value(each.type, argument=True))
+        else:
+            walk.uses[memory] = Use(parameter)
+            arguments.append(address_of(memory, each.type))
+    walk.enter(function, arguments, 0)
+    parameters = tuple(
+        walk.uses[memory].parameter() if memory in walk.uses else _declared(each)
+        for each, memory in zip(declared, memories, strict=True)
+    )
+    return KernelSource(name, parameters, walk.log.facts())
 
 
 def _declared(declared: Declared) -> Parameter:

@@ -1,0 +1,234 @@
+"""Follows an expression."""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+
+from tree_sitter import Node
+
+from clshim._clc import calls, operators
+from clshim._clc.datatypes import FLOAT, INT, UNKNOWN, DataType, Kind, pointer_to
+from clshim._clc.dialect import child
+from clshim._clc.values import Value, converted, derived, either, integer
+from clshim._clc.walk import Place, Walk
+
+_INTEGER = re.compile(r"([-+]?)(0x[\da-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]*)")
+_UNSIGNED = DataType(Kind.INTEGER, "uint", 4)
+
+
+def evaluate(walk: Walk, node: Node) -> Value:
+    walk.step()
+    return _HANDLERS.get(node.type, _not_understood)(walk, node)
+
+
+def _place(walk: Walk, node: Node) -> Place:
+    kind = node.type
+    if kind == "identifier":
+        return walk.frame.names.get(walk.frame.piece.text(node)) or Place(Value(), UNKNOWN)
+    if kind == "parenthesized_expression":
+        return _place(walk, node.named_children[0])
+    if kind == "subscript_expression":
+        return _element(walk, node)
+    if kind == "field_expression":
+        return _member(walk, node)
+    if kind == "pointer_expression" and child(node, "operator").type == "*":
+        pointer = evaluate(walk, child(node, "argument"))
+        return Place(pointer, pointer.type.inner)
+    # A temporary, such as a call's result, of which a part is about to be taken.
+    return walk.variable((walk.offset(node), node.end_byte), evaluate(walk, node))
+
+
+def _element(walk: Walk, node: Node) -> Place:
+    base = _place(walk, child(node, "argument"))
+    if base.type.kind is Kind.VECTOR:
+        evaluate(walk, child(node, "index"))
+        return _part(walk, base, base.type.inner)
+    pointer, index = walk.load(base, node), evaluate(walk, child(node, "index"))
+    if index.type.kind is Kind.POINTER:
+        pointer, index = index, pointer
+    if pointer.type.kind is not Kind.POINTER and any(memory.private for memory in base.address.targets):
+        walk.lose_track(
+            base.address
+        )  # of a type that is not known, so this may be part of the variable itself
+    return Place(operators.advance(pointer, index), pointer.type.inner)
+
+
+def _member(walk: Walk, node: Node) -> Place:
+    if child(node, "operator").type == "->":
+        pointer = evaluate(walk, child(node, "argument"))
+        whole = Place(pointer, pointer.type.inner)
+    else:
+        whole = _place(walk, child(node, "argument"))
+    return _part(walk, whole, whole.type.member(walk.frame.piece.text(child(node, "field"))))
+
+
+def _part(walk: Walk, whole: Place, kind: DataType) -> Place:
+    walk.require_alignment(whole)
+    return Place(whole.address._replace(multiple=1, element=None), kind)
+
+
+def _load(walk: Walk, node: Node) -> Value:
+    return walk.load(_place(walk, node), node)
+
+
+def _pointer(walk: Walk, node: Node) -> Value:
+    if child(node, "operator").type == "*":
+        return _load(walk, node)
+    address, kind = _place(walk, child(node, "argument"))
+    return address._replace(type=pointer_to(kind))
+
+
+def _number(walk: Walk, node: Node) -> Value:
+    match = _INTEGER.fullmatch(walk.frame.piece.text(node).lower())
+    if match is None:
+        return Value(FLOAT)
+    sign, digits, suffix = match.groups()
+    base = 16 if "x" in digits else 8 if digits[0] == "0" else 10
+    return integer(int(sign + digits, base), _UNSIGNED if "u" in suffix else INT)
+
+
+def _assignment(walk: Walk, node: Node) -> Value:
+    value = evaluate(walk, child(node, "right"))
+    place = _place(walk, child(node, "left"))
+    if symbol := child(node, "operator").type[:-1]:
+        value = operators.binary(symbol, walk.load(place, node), value)
+    if value.constant is None and place.type.kind not in (Kind.OPAQUE, Kind.POINTER):
+        walk.log.work(walk.state.in_flight)
+    walk.store(place, value, node)
+    return converted(value, place.type)
+
+
+def _update(walk: Walk, node: Node) -> Value:
+    place, symbol = _place(walk, child(node, "argument")), child(node, "operator")
+    old = walk.load(place, node)
+    new = operators.binary(symbol.type[0], old, integer(1))
+    walk.store(place, new, node)
+    return new if symbol.start_byte == node.start_byte else old
+
+
+def _binary(walk: Walk, node: Node) -> Value:
+    # Generated code has sums of thousands of terms, which recursion could not descend.
+    chain = []
+    while node.type == "binary_expression":
+        chain.append(node)
+        node = child(node, "left")
+    value = evaluate(walk, node)
+    for link in reversed(chain):
+        symbol = child(link, "operator").type
+        if symbol in ("&&", "||"):
+            value = _short_circuit(walk, link, symbol, value)
+        else:
+            value = operators.binary(symbol, value, evaluate(walk, child(link, "right")))
+    return value
+
+
+def _short_circuit(walk: Walk, node: Node, symbol: str, left: Value) -> Value:
+    right: list[Value] = []
+
+    def go_on() -> Value:
+        right.append(evaluate(walk, child(node, "right")))
+        return right[0]
+
+    walk.branch(left if symbol == "&&" else operators.unary("!", left), node, go_on, Value)
+    return operators.logical(symbol, left, right[0]) if right else integer(symbol == "||")
+
+
+def _conditional(walk: Walk, node: Node) -> Value:
+    condition, then = evaluate(walk, child(node, "condition")), node.child_by_field_name("consequence")
+    return walk.branch(
+        condition,
+        node,
+        lambda: evaluate(walk, then) if then else condition,
+        lambda: evaluate(walk, child(node, "alternative")),
+    )
+
+
+def _cast(walk: Walk, node: Node) -> Value:
+    kind = next(walk.frame.types.declarations(walk.frame.piece, child(node, "type"))).type
+    inner = child(node, "value")
+    if kind.kind is Kind.VECTOR and inner.type == "parenthesized_expression":
+        parts, rest = [], inner.named_children[0]
+        while rest.type == "comma_expression":
+            parts.append(evaluate(walk, child(rest, "left")))
+            rest = child(rest, "right")
+        parts.append(evaluate(walk, rest))
+        return derived(kind, reduce(_sum, parts))
+    value = evaluate(walk, inner)
+    if value.type.kind is Kind.POINTER and kind.kind is Kind.INTEGER:
+        for memory in value.targets & walk.uses.keys():
+            walk.uses[memory].address_inspected = True
+    return converted(value, kind)
+
+
+def _sum(one: Value, other: Value) -> Value:
+    """Two components as one value, in which a setting beside a position shifts it."""
+    return operators.binary("+", derived(INT, one), derived(INT, other))
+
+
+def _initialisers(walk: Walk, node: Node) -> Value:
+    held = Value()
+    for slot, item in enumerate(node.named_children):
+        designated = item.type == "initializer_pair"
+        value = evaluate(walk, child(item, "value") if designated else item)
+        if value.type.kind is Kind.INTEGER:
+            walk.lose_track(value)
+        events = frozenset(event._replace(slot=None if designated else slot) for event in value.events)
+        held = either(held, value._replace(events=events))
+    return held
+
+
+def _call(walk: Walk, node: Node) -> Value:
+    written = child(node, "arguments").named_children
+    function = child(node, "function")
+    if function.type != "identifier":
+        return _not_understood(walk, node)
+    name = walk.frame.piece.text(function)
+    return calls.call(walk, calls.Call(name, node, written, [evaluate(walk, each) for each in written]))
+
+
+def _comma(walk: Walk, node: Node) -> Value:
+    evaluate(walk, child(node, "left"))
+    return evaluate(walk, child(node, "right"))
+
+
+def _size(walk: Walk, node: Node) -> Value:
+    """The operand of `sizeof` is not evaluated."""
+    operand = node.child_by_field_name("type")
+    kind = next(walk.frame.types.declarations(walk.frame.piece, operand)).type if operand else UNKNOWN
+    return Value(_UNSIGNED, multiple=kind.alignment or 1)
+
+
+def _not_understood(walk: Walk, node: Node) -> Value:
+    """Such as inline assembly: anything may happen to whatever it names."""
+    for name in re.findall(r"\w+", walk.frame.piece.text(node)):
+        if name in walk.frame.names:
+            walk.lose_track(walk.frame.names[name].address)
+    return Value()
+
+
+_HANDLERS: dict[str, Callable[[Walk, Node], Value]] = {
+    "identifier": _load,
+    "subscript_expression": _load,
+    "field_expression": _load,
+    "pointer_expression": _pointer,
+    "number_literal": _number,
+    "true": lambda _walk, _node: integer(1),
+    "false": lambda _walk, _node: integer(0),
+    "char_literal": lambda _walk, _node: Value(INT),
+    "string_literal": lambda _walk, _node: Value(),
+    "concatenated_string": lambda _walk, _node: Value(),
+    "parenthesized_expression": lambda walk, node: evaluate(walk, node.named_children[0]),
+    "unary_expression": lambda walk, node: operators.unary(
+        child(node, "operator").type, evaluate(walk, child(node, "argument"))
+    ),
+    "assignment_expression": _assignment,
+    "update_expression": _update,
+    "binary_expression": _binary,
+    "conditional_expression": _conditional,
+    "cast_expression": _cast,
+    "compound_literal_expression": _cast,
+    "initializer_list": _initialisers,
+    "call_expression": _call,
+    "comma_expression": _comma,
+    "sizeof_expression": _size,
+}

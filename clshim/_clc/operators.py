@@ -1,0 +1,162 @@
+"""C's operators on what is known of their operands."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from clshim._clc.datatypes import INT, DataType, Kind
+from clshim._clc.values import ANY_MULTIPLE, UNIFORM, Spread, Step, Value, derived, integer, is_negative
+
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+
+
+def binary(symbol: str, left: Value, right: Value) -> Value:
+    if symbol in _COMPARISONS:
+        return _compare(symbol, left, right)
+    if symbol in "+-" and Kind.POINTER in (left.type.kind, right.type.kind):
+        if left.type.kind is right.type.kind:
+            return derived(INT, left, right)
+        return advance(left, right, symbol) if left.type.kind is Kind.POINTER else advance(right, left)
+    kind = _common_type(left.type, right.type)
+    if symbol == "<<" and right.constant is not None and 0 <= right.constant < 31:
+        symbol, right = "*", integer(1 << right.constant)
+    if left.constant is not None and right.constant is not None:
+        return _fold(symbol, left.constant, right.constant, kind)
+    if symbol in "*&" and 0 in (left.constant, right.constant):
+        return integer(0, kind)
+    if symbol in "+-":
+        result = _add(symbol, left, right, kind)
+    elif symbol == "*":
+        result = _multiply(left, right, kind)
+    else:
+        # `id / 64` and `id & ~63` are the same throughout a group of 64, while the low bits never are.
+        odd_mask = symbol == "&" and any((side.constant or 0) & 1 for side in (left, right))
+        remainder = symbol == "%" and right.constant != 1 and right.steps == UNIFORM
+        by_ones = all(step in (0, 1) for step in left.steps + right.steps)
+        result = derived(kind, left, right, keeps_variation=by_ones and (odd_mask or remainder))
+    if left.targets or right.targets:  # an address held in an integer
+        return result._replace(targets=left.targets | right.targets)
+    return result
+
+
+def advance(pointer: Value, count: Value, symbol: str = "+") -> Value:
+    """A pointer moved by a number of elements."""
+    if count.constant == 0:
+        return pointer
+    known = pointer.element is not None and count.constant is not None
+    moved = _add(symbol, pointer, count, pointer.type)
+    return moved._replace(
+        targets=pointer.targets,
+        element=_ARITHMETIC[symbol](pointer.element or 0, count.constant or 0) if known else None,
+        multiple=min(pointer.multiple, count.multiple * (pointer.type.inner.alignment or 1)),
+        shifted=moved.shifted or count.is_setting,
+    )
+
+
+def unary(symbol: str, value: Value) -> Value:
+    if symbol == "!":
+        return (
+            value._replace(type=INT, targets=frozenset())
+            if value.constant is None
+            else integer(not value.constant)
+        )
+    negated = binary("-", integer(0), value)
+    return {"+": value, "-": negated}.get(symbol) or binary("-", negated, integer(1))
+
+
+def logical(symbol: str, left: Value, right: Value) -> Value:
+    """`&&` or `||`, where `left` has not already decided it."""
+    if right.constant is not None and (left.constant is not None or bool(right.constant) == (symbol == "||")):
+        return integer(right.constant != 0)
+    varying = [side for side in (left, right) if side.varying]
+    return derived(INT, left, right, keeps_variation=True)._replace(
+        switch=left.is_switch or right.is_switch,
+        bounds_check=bool(varying) and all(side.bounds_check for side in varying),
+    )
+
+
+def _common_type(one: DataType, other: DataType) -> DataType:
+    if one.kind is Kind.INTEGER and (other.kind is not Kind.INTEGER or one.name in ("int", "long")):
+        return other
+    return one
+
+
+def _fold(symbol: str, left: int, right: int, kind: DataType) -> Value:
+    if symbol in _ARITHMETIC:
+        return integer(_ARITHMETIC[symbol](left, right), kind)
+    if left >= 0 and right > 0 and symbol in "/%":
+        return integer(left // right if symbol == "/" else left % right, kind)
+    return integer(left >> right, kind) if symbol == ">>" and left >= 0 <= right < 32 else Value(kind)
+
+
+def _compare(symbol: str, left: Value, right: Value) -> Value:
+    if left.constant is not None and right.constant is not None:
+        return integer(_COMPARISONS[symbol](left.constant, right.constant))
+    equality = symbol in ("==", "!=")
+    # No ID is negative, so `id >= 0` and `id < 0` come out the same for all.
+    trivial = (right.constant == 0 and symbol in (">=", "<")) or (
+        left.constant == 0 and symbol in ("<=", ">")
+    )
+    sides = [left, right] if UNIFORM in (left.steps, right.steps) else [_add("-", left, right, INT)]
+    return derived(INT, *sides, keeps_variation=not trivial)._replace(
+        shifted=False,
+        switch=left.switch or right.switch or (equality and (left.is_setting or right.is_setting)),
+        bounds_check=not equality and not {0, 1} & {left.constant, right.constant},
+    )
+
+
+def _add(symbol: str, left: Value, right: Value, kind: DataType) -> Value:
+    steps = left.steps
+    if right.steps != UNIFORM:
+        steps = tuple(_add_steps(symbol, a, b) for a, b in zip(left.steps, right.steps, strict=True))
+    shifts = (left.is_setting and right.positional) or (right.is_setting and left.positional)
+    return Value(
+        kind,
+        multiple=min(left.multiple, right.multiple),
+        steps=steps,
+        positional=left.positional or right.positional,
+        argument=left.argument or right.argument,
+        shifted=left.shifted or right.shifted or shifts,
+    )
+
+
+def _add_steps(symbol: str, one: Step, other: Step) -> Step:
+    if isinstance(one, int) and isinstance(other, int):
+        return _ARITHMETIC[symbol](one, other)
+    if other == 0:
+        return one
+    if symbol == "-" or is_negative(one) or is_negative(other):
+        return Spread.SUBTRACTED
+    return Spread.UNSURE if {one, other} <= {0, Spread.UNSURE} else Spread.VARIES
+
+
+def _multiply(left: Value, right: Value, kind: DataType) -> Value:
+    if left.constant is not None:
+        left, right = right, left
+    product = derived(kind, left, right, keeps_variation=True)
+    steps = product.steps
+    if steps != UNIFORM:
+        steps = tuple(map(partial(_scale_step, right.constant), left.steps, right.steps, steps))
+    return product._replace(steps=steps, multiple=min(left.multiple * right.multiple, ANY_MULTIPLE))
+
+
+def _scale_step(factor: int | None, left: Step, right: Step, blurred: Step) -> Step:
+    if factor is not None and isinstance(left, int):
+        return left * factor
+    negative = is_negative(left) or is_negative(right) or (left != 0 and is_negative(factor or 0))
+    return Spread.SUBTRACTED if negative else blurred
