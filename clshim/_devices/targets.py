@@ -48,23 +48,21 @@ _CPU: _Values = {
 _POCL = _measured("PoCL 3.1 on x86-64", {**_CPU, Topic.ASYNC_COPY_GAINS: True})
 _INTEL_CPU = _measured("Intel's CPU runtime 2026.2", {**_CPU, Topic.ASYNC_COPY_GAINS: False})
 
-_NVIDIA = (
-    *_measured(
-        "H200, driver 580",
-        {
-            **_EVERY_POINTER_COPIES,
-            Topic.SHARED_MEMORY: False,
-            Topic.DEFAULT_COPIES: True,
-            Topic.ALLOC_COPIES: True,
-            Topic.ALLOC_ON_HOST: False,
-            Topic.COARSE_SVM_COPIES: True,
-            Topic.PINNING_HELPS: True,
-            Topic.COPY_ENGINE: True,
-            Topic.PROFILING_SERIALIZES: False,
-            Topic.ASYNC_COPY_GAINS: False,
-        },
-    ),
-    *_unconfirmed("users' clinfo output", {Topic.FINE_SVM: False}),
+_NVIDIA = _measured(
+    "H200, driver 580",
+    {
+        **_EVERY_POINTER_COPIES,
+        Topic.SHARED_MEMORY: False,
+        Topic.DEFAULT_COPIES: True,
+        Topic.ALLOC_COPIES: True,
+        Topic.ALLOC_ON_HOST: False,
+        Topic.COARSE_SVM_COPIES: True,
+        Topic.FINE_SVM: False,
+        Topic.PINNING_HELPS: True,
+        Topic.COPY_ENGINE: True,
+        Topic.PROFILING_SERIALIZES: False,
+        Topic.ASYNC_COPY_GAINS: False,
+    },
 )
 
 _AMD_ALLOCATION: _Values = {

@@ -1,0 +1,40 @@
+# make demo         set everything up and print a report on an example
+# make test         run the tests that need no more than an OpenCL device
+# make test-system  run those that need PoCL, Chromium or MPI (.ci/run installs them)
+# make lint         check style and types
+
+PYTHON ?= python3
+VENV ?= .venv
+# More requirements for a new environment, and arguments for pytest.
+PINS ?=
+TESTS ?=
+
+# Paths stay relative, since make cannot handle a space in the checkout's own.
+VENV_PYTHON := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
+INSTALLED := $(VENV)/installed
+WITH_DEVICE := $(VENV_PYTHON) tools/with_device.py
+
+.PHONY: demo test test-system lint
+
+demo: $(INSTALLED)
+	$(WITH_DEVICE) -m clshim examples/demo.py
+
+test: $(INSTALLED)
+	$(WITH_DEVICE) -m pytest -n auto $(TESTS)
+
+test-system: $(INSTALLED)
+	$(WITH_DEVICE) -m pytest -n auto -m system $(TESTS)
+
+# mypy takes the rules one at a time, because their modules all have the same name.
+lint: $(INSTALLED)
+	$(VENV_PYTHON) -m ruff check
+	$(VENV_PYTHON) -m ruff format --check
+	$(VENV_PYTHON) -m mypy
+	$(VENV_PYTHON) -m mypy tools
+	for rule in $(wildcard rules/*/rule.py); do $(VENV_PYTHON) -m mypy --no-error-summary $$rule || exit; done
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("clshim needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(VENV_PYTHON) -m pip install -q --disable-pip-version-check -e '.[dev]' $(PINS)
+	touch $@
