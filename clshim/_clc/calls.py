@@ -10,7 +10,7 @@ from tree_sitter import Node
 from clshim._clc import operators
 from clshim._clc.datatypes import INT, UNKNOWN, DataType, Kind
 from clshim._clc.facts import CopyFault, FaultKind
-from clshim._clc.values import Event, Spread, Value, derived
+from clshim._clc.values import Event, Spread, Value, converted, derived
 from clshim._clc.walk import Place, Walk
 
 _EVENT = DataType(Kind.OPAQUE, "event_t")
@@ -42,7 +42,22 @@ def call(walk: Walk, made: Call) -> Value:
     ):
         walk.log.work(walk.state.in_flight)
         return _unknown(walk, made)
+    returns = function.signature.returns
+    if returns.kind is not Kind.INTEGER and not any(_reaches_out(walk, each) for each in made.arguments):
+        # Pure mathematics, which is most of some kernels and gives no index or condition worth following.
+        walk.log.work(walk.state.in_flight)
+        _unknown(walk, made)
+        return converted(operators.components(returns, made.arguments), returns)
     return walk.enter(function, made.arguments, walk.offset(made.node))
+
+
+def _reaches_out(walk: Walk, value: Value) -> bool:
+    """Whether a function that is given this can get at an event, a pointer, or memory that is not private."""
+    held = [walk.state.variables.get(memory, Value()) for memory in value.targets]
+    return any(each.events or each.type.innermost.name == "event_t" for each in [value, *held]) or any(
+        not memory.private or each.targets or memory.type.kind in (Kind.POINTER, Kind.INTEGER)
+        for memory, each in zip(value.targets, held, strict=True)
+    )
 
 
 def _unknown(walk: Walk, made: Call) -> Value:

@@ -1,5 +1,6 @@
 """OpenCL C's types, as far as alignment and telling an access from an address need them."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -157,10 +158,16 @@ class Types:
 
 
 def _stated_alignment(attributes: str) -> int | None:
+    """What `aligned(...)` asks for, if that is a product of numbers and sizes of built-in types."""
     if "aligned" not in attributes:
         return 1
-    stated = re.search(r"aligned_*[\s(]+([1-9]\d{0,5})\s*\)[\s)]*(,|$|_)", attributes)
-    return int(stated[1]) if stated else None
+    sized = re.sub(r"sizeof\s*\(\s*(\w+)\s*\)", _size_of, attributes)
+    stated = re.search(r"aligned_*\(+([\d*]{1,20})\)+(,|$|_)", "".join(sized.split()))
+    return (math.prod(map(int, re.findall(r"\d+", stated[1]))) or None) if stated else None
+
+
+def _size_of(match: re.Match[str]) -> str:
+    return str((_builtin(match[1]) or UNKNOWN).alignment)
 
 
 def _qualified(base: DataType, piece: Piece, node: Node) -> DataType:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable
-from functools import reduce
 
 from tree_sitter import Node
 
 from clshim._clc import calls, operators
 from clshim._clc.datatypes import FLOAT, INT, UNKNOWN, DataType, Kind, pointer_to
 from clshim._clc.dialect import child
-from clshim._clc.values import Value, converted, derived, either, integer
+from clshim._clc.values import Value, converted, either, integer
 from clshim._clc.walk import Place, Walk
 
 _INTEGER = re.compile(r"([-+]?)(0x[\da-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]*)")
@@ -118,8 +117,18 @@ def _binary(walk: Walk, node: Node) -> Value:
         if symbol in ("&&", "||"):
             value = _short_circuit(walk, link, symbol, value)
         else:
-            value = operators.binary(symbol, value, evaluate(walk, child(link, "right")))
+            right = evaluate(walk, child(link, "right"))
+            if symbol in ("<", "<=", ">", ">="):
+                _note_limit(walk, link, value, right)
+            value = operators.binary(symbol, value, right)
     return value
+
+
+def _note_limit(walk: Walk, comparison: Node, left: Value, right: Value) -> None:
+    texts = [walk.frame.piece.text(child(comparison, side)) for side in ("left", "right")]
+    for position, limit, (name, bound) in ((left, right, texts), (right, left, texts[::-1])):
+        if position.varying and limit.is_setting:
+            walk.limits.setdefault((walk.frame.path, name, position.steps), set()).add(bound)
 
 
 def _short_circuit(walk: Walk, node: Node, symbol: str, left: Value) -> Value:
@@ -152,17 +161,12 @@ def _cast(walk: Walk, node: Node) -> Value:
             parts.append(evaluate(walk, child(rest, "left")))
             rest = child(rest, "right")
         parts.append(evaluate(walk, rest))
-        return derived(kind, reduce(_sum, parts))
+        return operators.components(kind, parts)
     value = evaluate(walk, inner)
     if value.type.kind is Kind.POINTER and kind.kind is Kind.INTEGER:
         for memory in value.targets & walk.uses.keys():
             walk.uses[memory].address_inspected = True
     return converted(value, kind)
-
-
-def _sum(one: Value, other: Value) -> Value:
-    """Two components as one value, in which a setting beside a position shifts it."""
-    return operators.binary("+", derived(INT, one), derived(INT, other))
 
 
 def _initialisers(walk: Walk, node: Node) -> Value:

@@ -60,7 +60,7 @@ class Parameter:
     """Every read is under a condition that may be false for a whole launch, such as a flag argument."""
     conditional_write: bool = False
     offset_by_argument: bool = False
-    """A scalar argument shifts the accesses, or may do, so two launches may touch disjoint parts."""
+    """Arguments shift the accesses or bound them on both sides, so launches may touch disjoint parts."""
 
 
 class FaultKind(Enum):

@@ -24,6 +24,7 @@ class Exit:
 
     state: "State | None" = None
     value: Value | None = None
+    reached: bool = False
 
 
 @dataclass

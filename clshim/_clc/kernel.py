@@ -38,6 +38,10 @@ def _follow(unit: Unit, name: str, function: Function, declared: tuple[Declared,
             walk.uses[memory] = Use(parameter)
             arguments.append(address_of(memory, each.type))
     walk.enter(function, arguments, 0)
+    # `if (i >= first && i < last)` picks a part as surely as `a[first + i]` does.
+    windowed = any(len(settings) > 1 for settings in walk.limits.values())
+    for use in walk.uses.values():
+        use.shifted |= windowed
     parameters = tuple(
         walk.uses[memory].parameter() if memory in walk.uses else _declared(each)
         for each, memory in zip(declared, memories, strict=True)

@@ -4,11 +4,13 @@ from clshim._units import MiB
 
 SOURCE_CHARACTERS = MiB  # with its headers, each time that one is included
 INCLUDE_DEPTH = 32
+SOURCE_TOKENS = 300_000  # likewise, with each run of spaces as one
+LINE_TOKENS = 100_000
 MACRO_DEPTH = 64
-MACRO_TOKENS = 1_000_000  # handled while expanding, at all depths together
-NESTING = 64  # of brackets of any kind
-STEPS = 200_000  # expressions followed in one kernel and its helpers
-UNKNOWN_MACROS = 6
+MACRO_TOKENS = 500_000  # handled while expanding, at all depths together
+NESTING = 256  # of brackets of any kind
+STEPS = 100_000  # expressions followed in one kernel and its helpers
+UNKNOWN_MACROS = 8
 
 
 class Unreadable(Exception):

@@ -86,13 +86,13 @@ def _match(program: list[Line], index: int, text: list[Line], position: int) -> 
             else:  # other code, or the same after a `str.replace`
                 whole = False
                 break
-    distinctive = len(program) == 1 or len(program[index][1]) >= 30
+    distinctive = len(program) == 1 or len(_PLACEHOLDER.sub("", text[position][1])) >= 16
     return Match(lines, whole) if lines >= (10 if not whole else 1 if distinctive else 2) else None
 
 
 def _agree(built: str, written: str, least: int) -> bool:
     """Whether the written line, perhaps a template with `least` fixed characters, gives the built one."""
-    if built == written:
+    if built in (written, f"{written};"):  # pyopencl's kernel makers end the user's statement themselves
         return True
     # Doubled braces are either a template's placeholder or `str.format`'s way to write a brace.
     for template in {written, written.replace("{{", "\1").replace("}}", "\2")}:

@@ -1,8 +1,8 @@
 """C's operators on what is known of their operands."""
 
 import operator
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 
 from clshim._clc.datatypes import INT, DataType, Kind
 from clshim._clc.values import ANY_MULTIPLE, UNIFORM, Spread, Step, Value, derived, integer, is_negative
@@ -49,6 +49,8 @@ def binary(symbol: str, left: Value, right: Value) -> Value:
         remainder = symbol == "%" and right.constant != 1 and right.steps == UNIFORM
         by_ones = all(step in (0, 1) for step in left.steps + right.steps)
         result = derived(kind, left, right, keeps_variation=by_ones and (odd_mask or remainder))
+        if symbol == "&" and (left.is_setting or right.is_setting):
+            result = result._replace(switch=True)
     if left.targets or right.targets:  # an address held in an integer
         return result._replace(targets=left.targets | right.targets)
     return result
@@ -88,6 +90,11 @@ def logical(symbol: str, left: Value, right: Value) -> Value:
         switch=left.is_switch or right.is_switch,
         bounds_check=bool(varying) and all(side.bounds_check for side in varying),
     )
+
+
+def components(kind: DataType, parts: Iterable[Value]) -> Value:
+    """Something made of `parts`, such as a coordinate, in which a setting beside a position shifts it."""
+    return derived(kind, reduce(lambda one, other: _add("+", one, other, INT), parts, Value()))
 
 
 def _common_type(one: DataType, other: DataType) -> DataType:

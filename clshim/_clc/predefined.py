@@ -20,8 +20,11 @@ _STANDARD = {
     "ULONG_MAX": "0xffffffffffffffffUL",
 }
 
-# Reserved names, and the others that OpenCL compilers define for some devices only.
-_COMPILERS_OWN = re.compile(r"__\w+|_WIN(32|64)|FP_FAST_FMA\w*|POCL_\w+|cl_(clang|amd|nv|intel|arm)_\w+")
+_ALWAYS_DEFINED = re.compile(
+    r"__OPENCL_(C_)?VERSION__|M_(PI|E)_F|FLT_(MAX|MIN|EPSILON)|INFINITY|NAN|MAXFLOAT"
+)
+# Reserved names, and the others that OpenCL compilers define, some for some devices only.
+_COMPILERS_OWN = re.compile(r"__\w+|_WIN(32|64)|(FP_FAST|POCL|cl_clang|CLK|DBL|HALF)_\w+|M_PI")
 _OTHER_LANGUAGES = re.compile(r"__cplusplus|__(CUDA|HIP|METAL|OPENCL_CPP)\w+|__FAST_RELAXED_MATH__")
 
 
@@ -48,6 +51,11 @@ def _split(options: str) -> list[str]:
     lexer.commenters = lexer.escape = ""  # a backslash is part of a Windows path
     lexer.quotes = '"'  # single quotes make a character constant, or are part of a folder's name
     return list(lexer)
+
+
+def always_defined(name: str) -> bool:
+    """Whether every compiler defines this macro, though its value is not known here."""
+    return bool(_ALWAYS_DEFINED.fullmatch(name))
 
 
 def compiler_may_define(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from pcpp import Preprocessor  # type: ignore[import-untyped]
@@ -12,10 +12,12 @@ from clshim._clc.facts import SourceFile, SourceLine, split_lines
 from clshim._clc.limits import Rejected, Unreadable
 
 _LITERAL_OR_COMMENT = re.compile(
-    r""" "(?:\\.|[^"\\\n])*+"? | '(?:\\.|[^'\\\n])*+'? | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) """,
+    r""" (?P<closed> "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' )
+    | ["'](?:\\\n|[^\n])*+ | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) """,
     re.VERBOSE | re.DOTALL,
 )
 _CONTINUED_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)+.*", re.MULTILINE)
+_ENDS_SHIFT_COUNT = {*")<>&^|?:,", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"}
 _DEFINITION = re.compile(r"#[ \t]*define[ \t]+(\w+)")
 
 
@@ -53,8 +55,11 @@ class Reader(Preprocessor):  # type: ignore[misc]
         self._assumed = assumed
         self._files: dict[str, SourceFile] = {}
         self._own_macros: set[str] = set()
-        self._characters = self._tokens = self._depth = 0
+        self._characters = self._source_tokens = self._tokens = 0
+        self._expanding: list[list[Token]] = []
         self._uses = 1
+        evaluate: Callable[..., object] = self.evaluator  # type: ignore[has-type]
+        self.evaluator = lambda tokens, **hooks: evaluate(list(self._with_bounded_shifts(tokens)), **hooks)
 
     def read(self, source: SourceFile, macros: Mapping[str, str]) -> Preprocessed:
         for name, value in macros.items():
@@ -67,7 +72,10 @@ class Reader(Preprocessor):  # type: ignore[misc]
                 place = token.source, token.lineno
                 lines.append((SourceLine(self._files[token.source], token.lineno), []))
             if lines:
-                lines[-1][1].append(token.value)
+                parts = lines[-1][1]
+                # `-X` with X defined as `-1` is no decrement.
+                apart = token.value[:1] in ("+", "-", "&") and parts and parts[-1][-1:] == token.value[0]
+                parts.append(f" {token.value}" if apart else token.value)
         return tuple((line, "".join(parts)) for line, parts in lines)
 
     def _parse_file(self, file: SourceFile) -> Iterator[Token]:
@@ -92,6 +100,11 @@ class Reader(Preprocessor):  # type: ignore[misc]
     def group_lines(self, text: str, _rewritten_path: str) -> Iterator[list[Token]]:
         path = self.source
         for line in super().group_lines(text, path):
+            self._source_tokens += len(line)
+            if self._source_tokens > limits.SOURCE_TOKENS:
+                raise Unreadable(f"it has more than {limits.SOURCE_TOKENS:,} tokens")
+            if len(line) > limits.LINE_TOKENS:
+                raise Unreadable(f"a line has more than {limits.LINE_TOKENS:,} tokens")
             tokens: list[Token] = []
             for token in line:
                 # pcpp splits `1.0f` at the dot and before the `f`, which a macro might then replace.
@@ -106,19 +119,21 @@ class Reader(Preprocessor):  # type: ignore[misc]
         name = written[0][1:-1] if written else ""
         header = self._headers.get((self.source, name))
         if header is None:
-            raise Rejected(f"the header {name!r} was not found")
+            # A header that only some other compiler would include is no reason to give up.
+            raise (Rejected if self._assumed else Unreadable)(f"the header {name!r} was not found")
         if header.path not in self.include_once:
             yield from self._parse_file(header)
 
     def expand_macros(self, tokens: list[Token], expanding_from: Iterable[str] = ()) -> list[Token]:
-        self._depth += 1
-        if self._depth > limits.MACRO_DEPTH:
+        self._expanding.append(tokens)
+        if len(self._expanding) > limits.MACRO_DEPTH:
             raise Unreadable(f"its macros nest more than {limits.MACRO_DEPTH} deep")
         expanded: list[Token] = super().expand_macros(tokens, list(expanding_from))
-        self._depth -= 1
-        if self._depth:
-            # An argument is about to be repeated for each use of its parameter.
-            self._count_tokens(len(expanded) + 1, next_step=len(expanded) * self._uses)
+        self._expanding.pop()
+        if self._expanding:
+            # pcpp moves all that follows to make room, and repeats an argument for each use of its parameter.
+            moved = len(self._expanding[-1]) // 10_000
+            self._count_tokens(len(expanded) + 1 + moved, next_step=len(expanded) * self._uses)
         return expanded
 
     def macro_expand_args(self, macro: Any, args: list[list[Token]]) -> list[Token]:
@@ -152,6 +167,21 @@ class Reader(Preprocessor):  # type: ignore[misc]
     def _holds(self, condition: list[Token]) -> bool:
         return bool(super().evalexpr([copy.copy(token) for token in condition])[0])
 
+    def _with_bounded_shifts(self, condition: list[Token]) -> Iterator[Token]:
+        """pcpp would work out `1 << 9999999999` in full, so each shift count is masked."""
+        depth = 0
+        open_at: list[int] = []
+        for token in [*condition, Token("", ")", 0, "")]:
+            if open_at[-1:] == [depth] and token.value in _ENDS_SHIFT_COUNT:
+                open_at.pop()
+                yield from self.tokenize(") & 127)")
+            depth += (token.value == "(") - (token.value == ")")
+            if token.type:
+                yield token
+            if token.value == "<<":
+                open_at.append(depth)
+                yield from self.tokenize("((")
+
     def on_unknown_macro_in_expr(self, name: str) -> int:
         if name in self._own_macros or not predefined.compiler_may_define(name):
             return int(name == "true")
@@ -159,9 +189,7 @@ class Reader(Preprocessor):  # type: ignore[misc]
         return predefined.guess(name, high=name in self._assumed)
 
     def on_unknown_macro_in_defined_expr(self, token: Token) -> bool:
-        if predefined.guess(token.value, high=False):
-            return True
-        return bool(self.on_unknown_macro_in_expr(token.value))
+        return predefined.always_defined(token.value) or bool(self.on_unknown_macro_in_expr(token.value))
 
     def on_unknown_macro_function_in_expr(self, name: str) -> object:
         return lambda _argument: self.on_unknown_macro_in_expr(name)
@@ -184,7 +212,10 @@ def _without_comments(text: str) -> str:
     """The text with each directive on one line, no comments, and every other line where it was."""
 
     def blank(match: re.Match[str]) -> str:
-        return " " + "\\\n" * match[0].count("\n") if match[0][0] == "/" else match[0]
+        if match["closed"]:
+            return match[0]
+        # A quote that is never closed is no C, and pcpp would search the line again from each one after it.
+        return (" " if match[0][0] == "/" else "@") + "\\\n" * match[0].count("\n")
 
     def join(match: re.Match[str]) -> str:
         return match[0].replace("\\\n", "") + "\n" * match[0].count("\n")

@@ -58,6 +58,8 @@ class Walk:
         self.log = CopyLog()
         self.branches: list[Guard] = []
         self.jumps: list[Exit] = []
+        self.limits: dict[Hashable, set[str]] = {}
+        """For each position, the settings that it is compared with."""
         self._variables: dict[tuple[tuple[int, ...], Hashable], Memory] = {}
         self._steps = 0
 
@@ -114,7 +116,8 @@ class Walk:
 
     def arrive(self, target: Exit) -> None:
         self.resume(meet(self.snapshot(), target.state))
-        self.state.left_under = frozenset(pair for pair in self.state.left_under if pair[1] is not target)
+        target.reached = True
+        self.state.left_under = frozenset(pair for pair in self.state.left_under if not pair[1].reached)
         self.jumps = [jump for jump in self.jumps if jump is not target]
 
     def variable(self, site: Hashable, value: Value) -> Place:

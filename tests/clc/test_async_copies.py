@@ -11,6 +11,7 @@ PRELUDE = """
 event_t fetch(local float *t, global float *p) { return COPY(p, 0); }
 void finish(event_t e) { WAIT(e); }
 void finish_all(event_t *e, int n) { wait_group_events(n, e); }
+int find(local float *t, int n) { for (int i = get_local_id(0); i < n; i++) if (t[i]) return i; return 0; }
 int group_start(void) { return get_global_id(0) - get_local_id(0); }
 kernel void k(global float *a, local float *t, int n) {
 int g = get_global_id(0), l = get_local_id(0), w = get_group_id(0), size = get_local_size(0);
@@ -38,6 +39,8 @@ def copies(body):
         "if (g - l < n) BOTH(a)",
         "if (l < 8) t[l] = 0; for (int i = l; i < n; i += size) { if (t[i]) break; } BOTH(a)",
         "for (int i = 0; i < n; i++) { BOTH(a + i) if (g >= n) continue; a[g] = t[l]; }",
+        "for (int i = 0; i < n; i++) { if (l) continue; if (i == w) break; } BOTH(a)",
+        "t[l] = find(t, n); BOTH(a)",
         "BOTH(a) if (g >= n) return; a[g] = t[l];",
         "if (n) { if (l) return; } else BOTH(a)",
         "if (l) goto all; t[0] = 0; all: BOTH(a)",

@@ -83,6 +83,9 @@ def direction(parameter):
         ("vstore4(vload4(i, b), i, a);", "-w r-"),
         ("vstore_half4_rte(vloada_half4(i, (global half *)b), i, (global half *)a);", "-w r-"),
         ("sincos(b[i], a + i);", "-w r-"),
+        ("\n#define LESS -a[i]\nb[i] = -LESS;", "r- -w"),
+        ("\n#define SCALE(f) 1.0f * f\na[i] = SCALE(b[i]);", "-w r-"),
+        ("\n#define JOIN(x, y) x ## y\nn = (int) JOIN(, a)[i];", "r- --"),
         ("prefetch(a, 4);", "-- --"),
         ("local float t[4]; async_work_group_copy(t, b, 4, 0); async_work_group_copy(a, t, 4, 0);", "-w r-"),
         (
@@ -145,6 +148,7 @@ def test_names_types_and_spaces():
         ("if (n) a[i] = 0;", True),
         ("if (i < 8 && (n & 4)) a[i] = 0;", True),
         ("if (i > 8 || !n) return; a[i] = 0;", True),
+        ("if (n & (i < 8)) a[i] = 0;", True),
         ("if (b[0] > 0) a[i] = 0;", True),
         ("bool on = false; if (n > 2) on = true; if (on) a[i] = 0;", True),
         ("maybe(a, n == 1);", True),
@@ -169,6 +173,7 @@ def test_conditional_write(body, conditional):
         ("((global float *)((global char *)a + n))[i] = 0;", True),
         ("for (int k = n; k < 99; k++) a[k] = 0;", True),
         ("put(a, i + n, 0);", True),
+        ("if (i >= n && i < 2 * n) a[i] = 0;", True),
         ("vstore4(0, i + n, a);", True),
     ],
 )
