@@ -1,19 +1,20 @@
 """Runs Python on an OpenCL device that works: `python tools/with_device.py -m pytest`.
 
 The device is passed on through PYOPENCL_CTX; one that is already set is left alone. If no device can build a
-kernel, Intel's CPU runtime goes into this virtual environment.
+kernel, Intel's CPU runtime is installed: the project's `cpu` extra.
 """
 
 import os
 import platform
 import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import distributions
 from pathlib import Path
 
 import pyopencl as cl
+from platformdirs import user_cache_path
 
 from clshim._calibrate.bench import CaseError
 from clshim._calibrate.isolation import isolated
@@ -22,21 +23,22 @@ from clshim._devices.probe import can_build
 from clshim._shim.devices import describe
 from clshim._trace.records import DeviceInfo
 
-PROJECT = Path(__file__).resolve().parent.parent
-INTEL_LIBRARY = Path(sys.prefix, "lib", "libintelocl.so")
+PYPROJECT = Path(__file__).resolve().parent.parent / "pyproject.toml"
 # The loader in pyopencl's wheel also reads this folder, so the environment works later without this script.
 INTEL_ICD = Path(cl.__file__).with_name(".libs") / "intel-cpu.icd"
 PATIENCE = 120
 
 INTEL_NOTICE = """\
-Installing Intel's CPU runtime for OpenCL, which also runs on AMD processors, into {environment}.
+Installing Intel's CPU runtime for OpenCL, which also runs on AMD processors.
+  Place:   {prefix}{why}
   Size:    about 0.3 GB to download, 0.8 GB on disk.
   Licence: Intel End User License Agreement for Developer Tools (not open source).
 To do without it, press Ctrl-C. {alternative}"""
+SPACED = " (it cannot run from this environment, whose path has a space)"
 ALTERNATIVE = {
-    "linux": "Install the system package pocl-opencl-icd (Debian, Ubuntu) or pocl (Fedora, Arch), and try again.",
+    "linux": "Install the system package pocl-opencl-icd (on Fedora and Arch, pocl) and try again.",
     "win32": "Install your graphics driver or Intel's CPU Runtime for OpenCL, and try again.",
-}.get(sys.platform, "Install the system package pocl, and try again.")
+}.get(sys.platform, "Install the system package pocl and try again.")
 
 
 @dataclass(frozen=True)
@@ -91,20 +93,28 @@ def choose() -> Candidate | None:
 def install_intel_runtime() -> None:
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or sys.prefix == sys.base_prefix:
         sys.exit(f"No OpenCL device works, and none can be set up automatically here. {ALTERNATIVE}")
-    if not all(any(distributions(name=name)) for name in ("intel-opencl-rt", "intel-cmplr-lib-rt")):
-        say(INTEL_NOTICE.format(environment=sys.prefix, alternative=ALTERNATIVE))
-        if subprocess.call([sys.executable, "-m", "pip", "install", "-q", "-e", ".[cpu]"], cwd=PROJECT):
+    # The runtime finds its own files through /proc/self/maps, and cuts their real path at the first space.
+    spaced = " " in os.path.realpath(sys.prefix)
+    prefix = user_cache_path("clshim") / "intel-runtime" if spaced else Path(sys.prefix)
+    library = prefix / "lib" / "libintelocl.so"
+    if not (INTEL_ICD.exists() and library.exists()):
+        say(INTEL_NOTICE.format(prefix=prefix, why=SPACED if spaced else "", alternative=ALTERNATIVE))
+        extra = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["project"]["optional-dependencies"][
+            "cpu"
+        ]
+        elsewhere = ["--prefix", str(prefix), "--ignore-installed"] if spaced else []
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+        if subprocess.call([*pip, *elsewhere, *extra]):
             sys.exit(f"Intel's runtime could not be installed. {ALTERNATIVE}")
     INTEL_ICD.parent.mkdir(exist_ok=True)
-    INTEL_ICD.write_bytes(
-        os.fsencode(INTEL_LIBRARY) + b"\n"
-    )  # The wheel's own .icd file holds a placeholder.
+    INTEL_ICD.write_bytes(os.fsencode(library) + b"\n")  # The wheel's own .icd file holds a placeholder.
 
 
 def working_device() -> Candidate:
     chosen = choose()
-    if chosen is None or (INTEL_ICD.exists() and detect(chosen.info).name == "intel-cpu"):
+    if chosen is None:
         install_intel_runtime()
+    if chosen is None or (INTEL_ICD.exists() and detect(chosen.info).name == "intel-cpu"):
         # This reaches other environments that tests create, and hides the system's broken drivers.
         os.environ["OCL_ICD_VENDORS"] = str(INTEL_ICD)
         chosen = choose()
