@@ -3,7 +3,7 @@
 A record is stored as an array, so the order of its fields is the format. A later release may add a
 field with a default at the end; any other change needs a new format version.
 
-Ids come from one counter per process, and 0 means none. Host times are nanoseconds since the process began recording.
+Ids come from one counter per process, and 0 means none. Host times are in nanoseconds.
 """
 
 from enum import IntEnum
@@ -11,8 +11,8 @@ from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
 
-Count: TypeAlias = Annotated[int, Meta(ge=0, le=1 << 60)]
-Delta: TypeAlias = Annotated[int, Meta(ge=-(1 << 60), le=1 << 60)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=1 << 62)]
+Delta: TypeAlias = Annotated[int, Meta(ge=-(1 << 62), le=1 << 62)]
 
 Argument: TypeAlias = tuple[Count, ...] | int | float | str | None
 """`(memory,)`, `(memory, offset, size)` for part of an SVM allocation, a number, a description, or null."""
@@ -99,8 +99,15 @@ class _Record(Struct, array_like=True, omit_defaults=True, gc=False):
     pass
 
 
+class _Value(Struct, array_like=True, omit_defaults=True, gc=False, frozen=True):
+    pass
+
+
 class Process(_Record, tag=1):
-    """The first record. Processes under one runner share `run`; runners under one MPI launch share `job`."""
+    """The first record. Processes under one runner share `run`; runners under one MPI launch share `job`.
+
+    `wall_time` is the Unix time, in ns, of host time 0. The trace covers what happened from `start` on.
+    """
 
     run: str
     job: str
@@ -112,6 +119,7 @@ class Process(_Record, tag=1):
     pyopencl: str
     device_timing: bool
     hashing: bool
+    start: Count
 
 
 class File(_Record, tag=2):
@@ -122,7 +130,7 @@ class File(_Record, tag=2):
     digest: int
 
 
-class Frame(_Record, frozen=True):
+class Frame(_Value):
     file: Count
     line: Count
     function: str
@@ -141,7 +149,7 @@ class Thread(_Record, tag=4):
     name: str
 
 
-class DeviceInfo(_Record, frozen=True):
+class DeviceInfo(_Value):
     """A device as its driver describes it. None stands for a query that the driver refused."""
 
     platform: str
@@ -183,10 +191,11 @@ class Queue(_Record, tag=7):
     device: Count
     properties: int
     timed: bool
+    handle_taken: bool = False
 
 
 class Memory(_Record, tag=8):
-    """`address` is that of SVM, or of the host memory given at creation. `offset` is within `parent`."""
+    """`address` is that of SVM, or of a USE_HOST_PTR buffer's memory. `offset` is within `parent`."""
 
     id: Count
     call: Count
@@ -200,6 +209,7 @@ class Memory(_Record, tag=8):
     alignment: Count = 0  # What `address` is aligned to in every run, and not just by luck in this one.
     parent: Count = 0
     offset: Count = 0
+    handle_taken: bool = False
 
 
 class Mapping(_Record, tag=9):
@@ -242,15 +252,14 @@ class Kernel(_Record, tag=12):
     name: str
 
 
-class Region(_Record, frozen=True):
-    """`span` bytes from `start`: an offset into `memory`, or a host address if `memory` is 0.
+class Region(_Value):
+    """The call's `size` bytes from `start`: an offset into `memory`, or a host address if `memory` is 0.
 
     A rectangle with gaps has a `box`: width in bytes, height, depth, row pitch and slice pitch.
     """
 
     memory: Count
     start: int
-    span: Count
     box: tuple[Count, Count, Count, Count, Count] | None = None
 
 
@@ -272,7 +281,7 @@ class Call(_Record, tag=13):
     subjects: tuple[Count, ...] = ()
 
 
-class Grid(_Record, frozen=True):
+class Grid(_Value):
     global_size: tuple[Count, ...]
     local_size: tuple[Count, ...] | None = None
     offset: tuple[Count, ...] | None = None
@@ -293,11 +302,8 @@ class Launch(_Record, tag=14):
 
 
 class Return(_Record, tag=15):
-    """`overhead` is the time that clshim spent on the call, outside `elapsed`."""
-
     call: Count
     elapsed: Count
-    overhead: Count = 0
     error: str = ""
 
 
@@ -309,7 +315,7 @@ class Timestamps(_Record, tag=16):
     """
 
     first_call: Count
-    first_queued: int
+    first_queued: Delta
     calls: list[Delta]
     queued: list[Delta]
     submit: list[Delta]

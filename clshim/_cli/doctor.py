@@ -1,0 +1,101 @@
+"""`clshim doctor`: check each device, and that interception works with this Python and pyopencl."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any
+
+from clshim._reports import terminal
+from clshim._reports.terminal import Line
+
+_NO_DEVICE = (
+    "No OpenCL device was found. Install your GPU's OpenCL driver, or one for the CPU such as PoCL "
+    "(on Debian and Ubuntu, the package pocl-opencl-icd)."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 unless some device builds a kernel and clshim sees the calls made to it."
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        terminal.write([[(f"pyopencl cannot be imported: {error}", "red")]], sys.stdout)
+        return 1
+
+    terminal.write([[(f"Python {platform.python_version()}, pyopencl {cl.VERSION_TEXT}", "")]], sys.stdout)
+    healthy, listed = False, False
+    for number, cl_platform in enumerate(_listed(cl.get_platforms)):
+        for position, device in enumerate(_listed(cl_platform.get_devices)):
+            works, lines = _examine(device)
+            title = f"{number}:{position}  {device.name.strip()} ({cl_platform.name}, driver {device.driver_version})"
+            terminal.write([[], [(title, "bold")], *lines], sys.stdout)
+            healthy, listed = healthy or works, True
+    if not listed:
+        terminal.write([[(_NO_DEVICE, "red")]], sys.stdout)
+    return 0 if healthy else 1
+
+
+def _listed(query: Any) -> list[Any]:
+    import pyopencl as cl
+
+    try:
+        return list(query())
+    except cl.Error:  # OpenCL reports "none" as an error.
+        return []
+
+
+def _examine(device: Any) -> tuple[bool, list[Line]]:
+    from clshim._devices import detect, parse_calibration, stored_calibration
+    from clshim._devices.probe import can_build
+    from clshim._shim import session
+    from clshim._shim.devices import describe
+
+    info = describe(device)
+    warnings: list[str] = []
+    stored = stored_calibration(info, warnings.append)
+    profile = detect(info, parse_calibration(stored) if stored else None)
+    recording = session.Recording()
+    try:
+        failure = can_build(device)
+    finally:
+        trace = recording.stop()
+
+    lines = [
+        _row("builds a kernel", f"no: {failure}" if failure else "yes", good=not failure),
+        _row(
+            "profile",
+            f"{profile.name} ({profile.title}), {'' if stored else 'not '}calibrated",
+            good=profile.known,
+        ),
+        *(_row("calibration", warning, good=False) for warning in warnings),
+    ]
+    if failure:
+        return False, lines
+    checks = list(_interception(trace))
+    return checks[0][2], lines + [_row(name, verdict, good=good) for name, verdict, good in checks]
+
+
+def _interception(trace: bytes) -> Iterator[tuple[str, str, bool]]:
+    from clshim._model.load import load
+    from clshim._shim import patches
+    from clshim._trace.records import Op
+
+    run = load(BytesIO(trace), "the probe's trace")
+    expected = (Op.CREATE_CONTEXT, Op.CREATE_QUEUE, Op.CREATE_MEMORY, Op.BUILD, Op.LAUNCH, Op.READ)
+    missed = [f"{op.name.lower()} was not seen" for op in expected if not run.of(op)] + patches.problems
+    yield "interception", f"fails: {'; '.join(missed)}" if missed else "works", not missed
+    timed = any(run.times(launch).end is not None for launch in run.of(Op.LAUNCH))
+    yield (
+        "device timestamps",
+        "usable" if timed else "missing or junk, so reports have host times only",
+        timed,
+    )
+
+
+def _row(name: str, verdict: str, *, good: bool) -> Line:
+    return [(f"     {name}: ", ""), (verdict, "green" if good else "yellow")]

@@ -1,0 +1,27 @@
+"""`clshim explain`: print a rule's page."""
+
+import argparse
+import sys
+
+from clshim._reports.terminal import printable
+from clshim._rulebook import all_rules, find_rule
+from clshim._settings import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("rule", metavar="RULE")
+
+
+def run(args: argparse.Namespace) -> int:
+    rule = find_rule(args.rule, all_rules(Settings()))
+    examples = [path for name in ("bad.py", "good.py") if (path := rule.folder / name).is_file()]
+    lines = [*rule.page.splitlines(), "", *(f"- Example: `{path}`" for path in examples)]
+    page = "\n".join(map(printable, lines))
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(page))
+    else:
+        print(page)
+    return 0

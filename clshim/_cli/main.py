@@ -1,0 +1,66 @@
+"""Picks the command, parses its arguments, and turns misuse into one line and exit status 2."""
+
+import argparse
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from clshim._errors import UsageError, unknown
+from clshim._reports.terminal import printable
+
+COMMANDS = {
+    "report": "report on a saved trace",
+    "rules": "list the rules",
+    "explain": "print a rule's page",
+    "targets": "list the kinds of device that --target takes",
+    "calibrate": "measure a device, so that advice on it rests on measurements",
+    "doctor": "check the devices, and that clshim can see pyopencl's calls",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def main(argv: Sequence[str]) -> int:
+    gc.disable()  # A model holds millions of objects and frees none, so collections would only cost time.
+    try:
+        return _dispatch(argv)
+    except UsageError as error:
+        print(f"clshim: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
+        return 141
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    if argv and argv[0] in COMMANDS:
+        name, *argv = argv
+        parser = _Parser(f"clshim {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False)
+    else:
+        name = "run"
+        parser = _Parser(
+            "clshim",
+            usage="clshim [options] script.py [args]\n       clshim [options] -m module [args]\n"
+            "       clshim COMMAND ...",
+            description="Run a pyopencl program unchanged, and say which lines waste time or risk a wrong result.",
+            epilog="commands:\n" + "".join(f"  {name:<12}{summary}\n" for name, summary in COMMANDS.items()),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+    command = import_module(f"clshim._cli.{name}")
+    command.add_arguments(parser)
+    args, extras = parser.parse_known_args(argv)
+    if extras and extras[0].startswith("-"):
+        raise unknown("option", extras[0].partition("=")[0], parser._option_string_actions)
+    if extras:
+        raise UsageError(f"unexpected argument {extras[0]!r}")
+    status: int = command.run(args)
+    return status

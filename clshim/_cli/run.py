@@ -1,0 +1,130 @@
+"""`clshim script.py`: run a program under the shim, then report."""
+
+import argparse
+import os
+import re
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from difflib import get_close_matches
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from clshim._cli import judging
+from clshim._cli.main import COMMANDS
+from clshim._errors import UsageError
+from clshim._runner import child, closing
+from clshim._settings import Settings
+from clshim._trace.options import DEFAULT_LIMIT, Options
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument("-m", dest="module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument("--version", action="store_true", help="print clshim's version")
+    recording = parser.add_argument_group("recording")
+    recording.add_argument("--trace", metavar="DIR", type=Path, help="keep the trace in this folder")
+    recording.add_argument(
+        "--max-trace-size",
+        metavar="SIZE",
+        type=_size,
+        default=DEFAULT_LIMIT,
+        help="stop recording a process when its trace reaches this size (default: 2GiB)",
+    )
+    recording.add_argument(
+        "--no-device-timing", action="store_true", help="leave profiling as the program set it"
+    )
+    recording.add_argument("--no-hash", action="store_true", help="do not hash what is transferred")
+    judging.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.version:
+        print(f"clshim {version('clshim')}")
+        return 0
+    program = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not program:
+        raise UsageError("name a script or a command; `clshim --help` lists them")
+    _check_module(program[0]) if args.module else _check_script(program[0])
+    settings = judging.prepare(args, [Path(program[0])])
+
+    with ExitStack() as cleanup:
+        directory = _trace_directory(args.trace)
+        if args.trace is None:
+            cleanup.callback(shutil.rmtree, directory, ignore_errors=True)
+        options = Options(
+            str(directory),
+            os.urandom(6).hex(),
+            child.job_id(),
+            not args.no_device_timing,
+            not args.no_hash,
+            args.max_trace_size,
+        )
+        command = ["-m", *program] if args.module else ["--", *program]
+        with child.start(command, options, temporary=args.trace is None) as process:
+            if args.log or args.log_file:
+                from clshim._runner.follow import follow
+
+                follow(process, options, args.log, args.log_file, settings.own_packages)
+            import_module("clshim._reports.text")  # While the program runs, and not after it.
+            ending = process.wait()
+        verdict = _report(args, settings, options, ending)
+    return child.exit_like(ending) or verdict
+
+
+def _report(args: argparse.Namespace, settings: Settings, options: Options, ending: child.Ending) -> int:
+    from clshim._cli.report import judge
+
+    try:
+        paths, notices = closing.close_traces(options, ending)
+        report = judge(paths, settings, notices, on_load=closing.attach_calibrations)
+        return judging.deliver(report, args, sys.stderr)
+    except UsageError as error:
+        if not ending.status:
+            raise
+        with suppress(OSError):
+            print(f"clshim: {error}", file=sys.stderr)  # The program's own status still wins.
+        return 2
+
+
+def _check_script(name: str) -> None:
+    if name == "-" or os.access(name, os.R_OK):
+        return
+    if os.path.exists(name):
+        raise UsageError(f"cannot read script {name!r}: permission denied")
+    path = Path(name)
+    neighbours = [str(path.with_name(other.name)) for other in path.parent.glob("*.py")] if path.name else []
+    nearest = get_close_matches(name, [*neighbours, *COMMANDS], n=1, cutoff=0.75)
+    raise UsageError(f"no such script: {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else ""))
+
+
+def _check_module(name: str) -> None:
+    """Only the top package is looked for: finding more would mean importing it."""
+    top = name.partition(".")[0]
+    if not top or not (PathFinder.find_spec(top, [os.getcwd()]) or top in sys.modules or find_spec(top)):
+        raise UsageError(f"no such module: {name!r}")
+
+
+def _trace_directory(kept: Path | None) -> Path:
+    try:
+        if kept is None:
+            return Path(tempfile.mkdtemp(prefix="clshim-"))
+        kept.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=kept).close()
+    except OSError as error:
+        reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"cannot write a trace in {kept or 'a temporary folder'}: {reason}") from None
+    return kept.resolve()
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmg]i?)?b?", text.strip().lower())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 2GiB")
+    return int(float(match[1]) * _UNITS[match[2] or ""])

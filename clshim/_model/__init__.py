@@ -1,0 +1,1 @@
+"""Replays a trace, once, into what rules ask about."""

@@ -1,0 +1,68 @@
+"""Says in words what a recording could not see."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clshim._model.commands import ENQUEUED, NEVER
+from clshim._model.replay import Replay
+from clshim._model.run import Run
+from clshim._trace.records import Op, Origin
+from clshim._units import plural
+
+
+def blind_spots(run: Run, replay: Replay) -> Iterator[str]:
+    yield from (spot.text for spot in replay.blind_spots)
+    if not run.commands:
+        return
+    yield from _untimed(run, replay)
+    if not run._process.hashing:
+        yield "Contents were not hashed (--no-hash), so repeated and changed data went unnoticed."
+    if replay.failed_on_device:
+        yield f"{plural(len(replay.failed_on_device), 'command')} failed on the device."
+    for problem, kernels in replay.unread_kernels.items():
+        names = ", ".join(list(kernels)[:5]) + (f" and {len(kernels) - 5} more" if len(kernels) > 5 else "")
+        yield f"The source of {'kernel' if len(kernels) == 1 else 'kernels'} {names} was not checked: {problem.rstrip('.')}."
+    yield from _outside(run, replay)
+
+
+def _untimed(run: Run, replay: Replay) -> Iterator[str]:
+    timeline = run._timeline
+    missing = np.flatnonzero(np.isin(timeline.ops, list(ENQUEUED)) & np.isnan(timeline.end))
+    untimed = [run.commands[index] for index in missing.tolist()]
+    # Markers take no time, and pyopencl gives no event for an unmap of its own.
+    untimed = [c for c in untimed if c.queue and c.op not in (Op.MARKER, Op.BARRIER, Op.BIND_SVM)]
+    dropped = [c for c in untimed if c.op is Op.UNMAP and not replay.elapsed[c.index]]
+    if dropped:
+        yield f"{plural(len(dropped), 'unmap')} came from dropping a mapped array, and could not be timed."
+    count = len(untimed) - len(dropped)
+    if not count:
+        return
+    junk = sum(len(store.indices) for store in replay.timestamps.values()) - int(
+        (~np.isnan(timeline.end)).sum()
+    )
+    if not run._process.device_timing:
+        reason = "device timing was off (--no-device-timing)"
+    elif junk > 0:
+        reason = "the driver gave junk"
+    elif replay.end is None:
+        reason = "recording ended before they were collected"
+    elif all(command._known_done == NEVER for command in untimed if command.op is not Op.UNMAP):
+        reason = "they had not finished when recording ended"
+    elif any(command.queue and command.queue.created is None for command in untimed):
+        reason = "their queue was made without clshim, and has profiling off"
+    else:
+        reason = "the driver gave none, or too many were unfinished at once"
+    yield f"No device timestamps for {plural(count, 'command')}: {reason}. The times shown are incomplete."
+
+
+def _outside(run: Run, replay: Replay) -> Iterator[str]:
+    used = [memory for memory in run.memories if memory.commands]
+    if unseen := sum(memory.origin is Origin.UNSEEN for memory in used):
+        yield f"The creation of {plural(unseen, 'buffer')} was not seen, nor what was done before."
+    if taken := sum(memory.handle_taken and memory.created is not None for memory in run.memories):
+        yield f"The program took the handle of {plural(taken, 'buffer')} (int_ptr). What native code does is not seen."
+    if replay.unknown_events:
+        yield f"{plural(replay.unknown_events, 'call')} waited for an event whose command was not seen."
+    if replay.partly_seen:
+        yield f"Some arguments of {', '.join(sorted(replay.partly_seen))} were set where clshim could not see."

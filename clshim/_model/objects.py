@@ -1,0 +1,132 @@
+"""The OpenCL objects of a run. Each is equal only to itself.
+
+An object's `created` is None if it was there before recording began, or came from native code.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from clshim._clc import KernelSource, ProgramSource, SourceFile
+from clshim._flags import MapFlags, MemFlags, QueueFlags
+from clshim._model.sites import Site
+from clshim._trace.records import DeviceInfo, MemoryKind, Origin
+
+if TYPE_CHECKING:
+    from clshim._model.commands import Command
+
+
+@dataclass(eq=False)
+class Device:
+    name: str
+    platform: str
+    _info: DeviceInfo = field(repr=False)
+
+
+@dataclass(eq=False, repr=False)
+class Context:
+    devices: tuple[Device, ...]
+    site: Site
+    created: Command | None
+
+
+@dataclass(eq=False, repr=False)
+class Queue:
+    id: int
+    context: Context
+    device: Device
+    flags: QueueFlags
+    """As the program asked for them, whatever clshim turned on."""
+    in_order: bool
+    site: Site
+    created: Command | None
+    handle_taken: bool
+    """The program read `int_ptr`, so native code may have used the queue."""
+    timestamps_read: bool = False
+    commands: list[Command] = field(default_factory=list)
+    """Those enqueued, without the waits and flushes."""
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Memory:
+    """A buffer, sub-buffer, image, pipe or SVM allocation. Each block that a pool hands out is one."""
+
+    id: int
+    kind: MemoryKind
+    origin: Origin
+    size: int
+    flags: MemFlags
+    """Empty for SVM from an allocator, whose flags pyopencl does not tell."""
+    device: Device
+    """The first of its context."""
+    site: Site
+    created: Command | None
+    address: int
+    """Of SVM, or of a USE_HOST_PTR buffer's host memory. Otherwise 0."""
+    alignment: int
+    """What a USE_HOST_PTR `address` is aligned to in every run, leaving luck aside."""
+    parent: Memory | None
+    offset: int
+    """Within `root`."""
+    handle_taken: bool
+    """The program read `int_ptr`, so native code may have used the memory."""
+    ended: int | None = None
+    """The index of the first command after the program released or dropped it."""
+    commands: list[Command] = field(default_factory=list)
+    """Those that use it or one of its sub-buffers, maps and unmaps included."""
+    _ended_at: int = 0
+    _host_states: tuple[HostState, ...] = ()
+
+    @property
+    def root(self) -> Memory:
+        """The memory whose bytes these are: a sub-buffer's parent, and otherwise itself."""
+        return self if self.parent is None else self.parent.root
+
+
+@dataclass(frozen=True, slots=True)
+class HostState:
+    """Fingerprints of a USE_HOST_PTR buffer's host memory, just before the command with index `position`."""
+
+    position: int
+    digest: int | None
+    sample: int | None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Mapping:
+    memory: Memory
+    offset: int
+    size: int
+    flags: MapFlags
+    address: int
+    site: Site
+    mapped: Command | None
+    unmapped: Command | None = None
+    unchanged: bool = False
+    """A hash of all its bytes shows that the host left it as the map found it."""
+    overwritten: bool = False
+    """Each of some hundreds of scattered elements, the first and last among them, had changed by the unmap."""
+
+
+@dataclass(eq=False, repr=False)
+class Program:
+    context: Context
+    options: str
+    site: Site
+    created: Command | None
+    """Its build."""
+    source: SourceFile | None
+    """None for a program made from binaries or by linking."""
+    _headers: tuple[tuple[tuple[str, str], SourceFile], ...]
+    _read: ProgramSource | None = None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Kernel:
+    name: str
+    program: Program
+    site: Site
+    created: Command | None
+    source: KernelSource | None = None
+    """What its source says. None if it was never launched, or the source could not be read."""

@@ -1,0 +1,112 @@
+"""One process's recording, as rules see it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from clshim._model.commands import Command
+from clshim._model.objects import Context, Device, Kernel, Mapping, Memory, Program, Queue
+from clshim._model.ordering import Ordering
+from clshim._model.timeline import Seconds, Timeline, Times
+from clshim._trace import records
+from clshim._trace.records import MemoryKind, Op, Origin
+
+_Answer = TypeVar("_Answer")
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Bytes are those that the program asked to move: reads, writes and COPY_HOST_PTR."""
+
+    buffers_created: int = 0
+    """Real allocations of buffers, images and SVM: no sub-buffers, and no blocks that a pool reused."""
+    launches: int = 0
+    builds: int = 0
+    maps: int = 0
+    transfers: int = 0
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
+    seconds: Seconds = field(default_factory=Seconds)
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    commands: Sequence[Command]
+    """Every call, in the order in which they began. `of` picks by kind."""
+    devices: Sequence[Device]
+    contexts: Sequence[Context]
+    queues: Sequence[Queue]
+    memories: Sequence[Memory]
+    mappings: Sequence[Mapping]
+    programs: Sequence[Program]
+    kernels: Sequence[Kernel]
+    has_gaps: bool
+    """Calls may be missing, so nothing follows from the absence of one."""
+    ran_to_end: bool
+    """The program ended, and well. If not, it may yet have meant to use whatever was still alive."""
+    _process: records.Process
+    _outcome: records.Outcome | None
+    _files: Sequence[records.File]
+    _calibrations: Sequence[str]
+    _errors: dict[Command, str]
+    """Calls that raised. They have no queue and no accesses, and `of` leaves them out."""
+    _changed_in_flight: dict[Command, int]
+    """Uploads whose source had changed by the command with this index, before the program waited for them."""
+    _blind_spots: list[str]
+    _timeline: Timeline
+    _ordering: Ordering
+    _end: float
+    _overhead: float
+    _answers: dict[Any, Any] = field(default_factory=dict)
+
+    def of(self, *ops: Op) -> list[Command]:
+        """The calls of these kinds that succeeded, in order."""
+        picked = [self.commands[index] for index in self._timeline.where(*ops).tolist()]
+        return [command for command in picked if command not in self._errors] if self._errors else picked
+
+    @cached_property
+    def uploads(self) -> list[Command]:
+        """Writes, and creations with COPY_HOST_PTR. The one access of each is what it fills."""
+        return [command for command in self.of(Op.WRITE, Op.CREATE_MEMORY) if command.accesses]
+
+    def before(self, first: Command, second: Command) -> bool:
+        """Whether `first` is certain to have finished before `second` starts, on any device."""
+        return self._ordering.before(first, second)
+
+    def times(self, command: Command) -> Times:
+        """In seconds, on the host's clock."""
+        return self._timeline.times(command)
+
+    def cost(self, commands: Iterable[Command]) -> float:
+        """The seconds that these commands added to the run: waiting and hidden work are left out."""
+        return self._timeline.total(self._timeline.cost, commands)
+
+    @cached_property
+    def totals(self) -> Totals:
+        reads = self.of(Op.READ)
+        return Totals(
+            buffers_created=sum(map(is_allocation, self.memories)),
+            launches=len(self.of(Op.LAUNCH)),
+            builds=len(self.of(Op.BUILD)),
+            maps=len(self.of(Op.MAP)),
+            transfers=len(self.uploads) + len(reads),
+            bytes_to_device=sum(command.size for command in self.uploads),
+            bytes_to_host=sum(command.size for command in reads),
+            seconds=self._timeline.seconds(max(self._end - self._process.start / 1e9 - self._overhead, 0.0)),
+        )
+
+    def _once(self, question: Callable[["Run"], _Answer]) -> _Answer:
+        """An answer that several rules or targets need is worked out for the first of them."""
+        if question not in self._answers:
+            self._answers[question] = question(self)
+        return self._answers[question]  # type: ignore[no-any-return]
+
+
+def is_allocation(memory: Memory) -> bool:
+    """Whether the driver was asked for new memory during the recording."""
+    return (
+        memory.created is not None
+        and memory.kind != MemoryKind.SUB_BUFFER
+        and memory.origin != Origin.POOL_HIT
+    )

@@ -1,0 +1,48 @@
+"""The report for programs. A later release may add fields; `format` goes up only if one changes."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from clshim._reports.wording import interruptions
+from clshim.advisor._engine import Report
+from clshim.advisor._findings import Finding
+
+FORMAT = 1
+
+
+def render(report: Report) -> str:
+    document = {
+        "format": FORMAT,
+        "calls": sum(len(run.commands) for run in report.runs),
+        "devices": [
+            {
+                "name": j.device.name,
+                "platform": j.device.platform,
+                "detected": j.detected.name,
+                "target": j.profile.name,
+            }
+            for j in report.devices
+        ],
+        "totals": asdict(report.totals),
+        "interruptions": interruptions(report),
+        "blind_spots": list(report.blind_spots),
+        "findings": [_finding(finding) for finding in report.findings],
+    }
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "file": finding.file,
+        "line": finding.line,
+        "source": finding.location.text,
+        "count": finding.count,
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "fix": finding.fix,
+        "saving_seconds": finding.saving_seconds,
+        "related": [{"file": r.file, "line": r.line, "role": r.role} for r in finding.related],
+    }

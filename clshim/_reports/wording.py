@@ -1,0 +1,72 @@
+"""Words that several formats share."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from clshim._model.commands import NEVER, Command
+from clshim._model.run import Run
+from clshim._model.sites import Location
+from clshim._trace.records import Op
+from clshim._units import format_bytes, plural
+from clshim.advisor._engine import Report
+
+NO_CALLS = "No OpenCL calls were seen."
+NOTHING_TO_FIX = "Nothing worth fixing."
+
+
+def short_path(path: str) -> str:
+    """Relative to the working directory or to the installed packages, if it lies in either."""
+    _, marker, inside = path.rpartition(f"-packages{os.sep}")
+    return inside if marker else path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def place(location: Location) -> str:
+    return f"{short_path(location.file)}:{location.line}"
+
+
+def name_of(command: Command) -> str:
+    if command.invocation is not None:
+        return f"kernel {command.invocation.kernel.name}"
+    name = command.op.name.lower().replace("_", " ")
+    return f"{name} of {format_bytes(command.size)}" if command.size else name
+
+
+def devices_line(report: Report) -> str:
+    parts = []
+    for judged in report.devices:
+        other = f", judged as {judged.profile.title}" if judged.profile.name != judged.detected.name else ""
+        calibrated = ", calibrated" if judged.profile.calibration else ""
+        parts.append(f"{judged.device.name} · {judged.detected.title}{other}{calibrated}")
+    return " and ".join(dict.fromkeys(parts))
+
+
+def interruptions(report: Report) -> list[str]:
+    """How the program ended, if not well, and what it was doing."""
+    return [line for run in report.runs for line in _interruption(run, several=len(report.runs) > 1)]
+
+
+def _interruption(run: Run, *, several: bool) -> Iterator[str]:
+    outcome, timeline = run._outcome, run._timeline
+    who = f"Process {run._process.pid}" if several else "The program"
+    open_calls = [run.commands[index] for index in np.flatnonzero(np.isnan(timeline.returned)).tolist()]
+    if outcome is not None and outcome.signal:
+        yield f"{who} was killed by {outcome.signal}."
+    elif outcome is not None and outcome.status:
+        yield f"{who} exited with status {outcome.status}."
+    elif open_calls:
+        yield f"The trace of {who[0].lower()}{who[1:]} ends during a call."
+    else:
+        return
+
+    for command in open_calls[:3]:
+        yield f"In progress: {name_of(command)} at {place(command.site.location)}."
+    if run.commands and (error := run._errors.get(run.commands[-1])):
+        yield f"Its last call, {name_of(run.commands[-1])} at {place(run.commands[-1].site.location)}, raised {error}"
+    launches = (run.commands[i] for i in timeline.where(Op.LAUNCH).tolist() if np.isnan(timeline.end[i]))
+    running = [c for c in launches if c._known_done == NEVER and c.queue and c not in open_calls]
+    if running:
+        kinds = list(dict.fromkeys(f"{name_of(c)} at {place(c.site.location)}" for c in running))
+        more = f", and {plural(len(kinds) - 4, 'other')}" if len(kinds) > 4 else ""
+        yield f"Not seen to finish, oldest first: {', '.join(kinds[:4])}{more}."

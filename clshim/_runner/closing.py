@@ -1,0 +1,88 @@
+"""Adds to the program's trace what only the runner knows: how it ended, and its devices' calibrations."""
+
+import os
+import signal
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from platform import node
+from typing import TYPE_CHECKING
+
+from clshim._errors import UsageError
+from clshim._runner.child import Ending
+from clshim._trace.files import new_path, open_trace, paths_of
+from clshim._trace.framing import HEADER
+from clshim._trace.options import Options
+from clshim._trace.reader import Reader
+from clshim._trace.records import Calibration, Outcome, Process
+from clshim._trace.writer import append_at
+
+if TYPE_CHECKING:
+    from clshim._model.run import Run
+
+
+def close_traces(options: Options, ending: Ending) -> tuple[list[Path], list[str]]:
+    """The run's trace files, and what went wrong with them."""
+    killer = ""
+    if ending.status < 0:
+        killer = next((s.name for s in signal.Signals if s == -ending.status), f"signal {-ending.status}")
+    outcome = Outcome(ending.status, killer, ending.ended)
+    notices = []
+    for word in Path(options.directory).glob(f"{options.run}-*.untraced"):
+        notices.append(word.read_text(encoding="ascii"))
+        word.unlink()
+    try:
+        if own := paths_of(options, ending.pid):
+            append_at(own[-1], _end_of_records(own[-1]), [outcome])
+        else:  # It never imported pyopencl, though its children may have.
+            path = new_path(options, ending.pid)
+            path.write_bytes(HEADER)
+            append_at(path, len(HEADER), [_stand_in(options, ending), outcome])
+    except (OSError, UsageError) as error:
+        notices.append(f"How the program ended could not be added to its trace: {error}.")
+    return paths_of(options), notices
+
+
+def attach_calibrations(path: Path, run: "Run") -> list[str]:
+    """Judge the run by this machine's calibrations, and let them travel with the trace. Returns warnings."""
+    from clshim._devices import stored_calibration
+
+    warnings: list[str] = []
+    texts = [text for device in run.devices if (text := stored_calibration(device._info, warnings.append))]
+    run._calibrations = texts
+    # Another process may have outlived the program, and be writing still.
+    if texts and (run._outcome is not None or run.ran_to_end):
+        with suppress(OSError):
+            append_at(path, path.stat().st_size, map(Calibration, texts))
+    return warnings
+
+
+def _end_of_records(path: Path) -> int:
+    with open_trace(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 64, 0))
+        if any(file.read()):  # It was closed in good order, which leaves no padding.
+            return size
+        reader = Reader(file, str(path))
+        deque(reader, maxlen=0)
+        return reader.position
+
+
+def _stand_in(options: Options, ending: Ending) -> Process:
+    program, directory = (
+        os.fsencode(name).decode(errors="replace") for name in (ending.program, os.getcwd())
+    )
+    timing, hashing = options.device_timing, options.hashing
+    return Process(
+        options.run,
+        options.job,
+        node(),
+        ending.pid,
+        program,
+        directory,
+        ending.started,
+        "",
+        timing,
+        hashing,
+        0,
+    )

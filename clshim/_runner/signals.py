@@ -1,0 +1,107 @@
+"""Sees to it that the program gets each signal once, as it would with no runner in between.
+
+A terminal signals the whole process group, the program included, but `kill PID` reaches the runner alone,
+and a handler cannot tell the two apart. So a witness sits in the group: what it did not get is passed on.
+The witness also outlives a runner that is killed outright, to kill the program and remove its trace.
+"""
+
+import os
+import shutil
+import signal
+import struct
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+_RELAYED = [
+    getattr(signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+    if hasattr(signal, name)
+]
+_MESSAGE = struct.Struct("ci")
+_PROGRAM, _ASK, _GOODBYE = b"p", b"?", b"."
+
+
+@contextmanager
+def relaying(temporary: Path | None) -> Iterator[Callable[["subprocess.Popen[bytes]"], None]]:
+    """Yields a function to be told the program's process."""
+    programs: list[subprocess.Popen[bytes]] = []
+    early: list[int] = []
+    with ExitStack() as stack:
+        witness = _Witness(temporary) if hasattr(os, "fork") else None
+        if witness:
+            stack.callback(witness.dismiss)
+
+        def relay(number: int, frame: object) -> None:
+            if not programs:
+                early.append(number)
+            elif witness and not witness.also_got(number):  # On Windows the console tells the program itself.
+                programs[0].send_signal(number)
+
+        def adopt(program: "subprocess.Popen[bytes]") -> None:
+            programs.append(program)
+            if witness:
+                witness.tell(_PROGRAM, program.pid)
+                for number in early:
+                    program.send_signal(number)
+
+        for number in _RELAYED:
+            if signal.getsignal(number) != signal.SIG_IGN:  # The program inherits that, as under nohup.
+                stack.callback(signal.signal, number, signal.signal(number, relay))
+        yield adopt
+
+
+class _Witness:
+    def __init__(self, temporary: Path | None) -> None:
+        requests, self._requests = os.pipe()
+        self._answers, answers = os.pipe()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+        self._pid = os.fork()
+        if not self._pid:
+            os.close(self._requests)
+            _bear_witness(requests, answers, temporary)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.close(requests)
+        os.close(answers)
+
+    def tell(self, kind: bytes, number: int = 0) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._requests, _MESSAGE.pack(kind, number))
+
+    def also_got(self, number: int) -> bool:
+        time.sleep(0.01)  # A group is signalled one process after another.
+        self.tell(_ASK, number)
+        return os.read(self._answers, 1) == b"\1"
+
+    def dismiss(self) -> None:
+        self.tell(_GOODBYE)
+        os.close(self._requests)
+        os.close(self._answers)
+        with suppress(ChildProcessError):
+            os.waitpid(self._pid, 0)
+
+
+def _bear_witness(requests: int, answers: int, temporary: Path | None) -> NoReturn:
+    try:
+        program = 0
+        while message := os.read(requests, _MESSAGE.size):
+            kind, number = _MESSAGE.unpack(message)
+            if kind == _GOODBYE:
+                os._exit(0)
+            elif kind == _PROGRAM:
+                program = number
+            elif number in signal.sigpending():
+                signal.sigwait([number])
+                os.write(answers, b"\1")
+            else:
+                os.write(answers, b"\0")
+        if program:
+            with suppress(ProcessLookupError):
+                os.kill(program, signal.SIGKILL)
+        if temporary is not None:
+            shutil.rmtree(temporary, ignore_errors=True)
+    finally:
+        os._exit(0)

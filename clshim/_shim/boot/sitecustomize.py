@@ -1,0 +1,113 @@
+"""Starts recording when a process under the runner imports pyopencl.
+
+The runner puts this folder first on PYTHONPATH. Every Python child pays for this file, so it imports
+next to nothing until pyopencl is there.
+"""
+
+import atexit
+import os
+import sys
+from time import perf_counter_ns
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_HERE = os.path.dirname(__file__)
+_STARTED = perf_counter_ns()
+_OPTIONS = os.environ.get("CLSHIM_RECORD")
+
+
+class _AfterImport:
+    """A finder for pyopencl alone, and the loader that it hands out."""
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        if name != "pyopencl":
+            return None
+        for finder in sys.meta_path:
+            spec = (
+                finder.find_spec(name, path, target)
+                if finder is not self and hasattr(finder, "find_spec")
+                else None
+            )
+            if spec is not None:
+                if spec.loader is not None:
+                    self._loader, spec.loader = spec.loader, self  # type: ignore[assignment]
+                return spec
+        return None
+
+    def __getattr__(self, name: str) -> "Any":
+        if name == "_loader":
+            raise AttributeError(name)
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        module.__loader__ = module.__spec__.loader = self._loader  # type: ignore[union-attr]
+        self._loader.exec_module(module)
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+            _start()
+
+
+def _start() -> None:
+    elapsed = perf_counter_ns() - _STARTED
+    try:
+        _import_clshim()
+        from msgspec.json import decode
+
+        from clshim._shim import session
+        from clshim._trace.options import Options
+
+        session.record_to_file(decode(_OPTIONS or "", type=Options), elapsed)
+    except Exception as error:  # Libraries import pyopencl inside a broad `except`, and fall back to the CPU.
+        _leave_word(f"Process {os.getpid()} imported pyopencl but could not be traced: {error!r}.")
+
+
+def _leave_word(problem: str) -> None:
+    """For the runner's report, with the standard library alone: what is missing may be clshim's dependencies."""
+    import json
+
+    try:
+        options = json.loads(_OPTIONS or "")
+        with open(
+            os.path.join(options["directory"], f"{options['run']}-{os.getpid()}.untraced"), "w"
+        ) as file:
+            file.write(ascii(problem)[1:-1])
+    except (OSError, ValueError):
+        print(f"clshim: {problem}", file=sys.stderr)
+
+
+def _import_clshim() -> None:
+    """The runner's own copy: a checkout that is not installed is not on the program's path."""
+    if "clshim" not in sys.modules:
+        from importlib.util import module_from_spec, spec_from_file_location
+
+        spec: Any = spec_from_file_location(
+            "clshim", os.path.join(os.path.dirname(os.path.dirname(_HERE)), "__init__.py")
+        )
+        sys.modules["clshim"] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["clshim"])
+
+
+def _finish() -> None:
+    if session := sys.modules.get("clshim._shim.session"):
+        session.close_file()
+
+
+def _run_the_programs_own() -> None:
+    """Step aside for the `sitecustomize` that this one hides, if there is one."""
+    sys.path[:] = [entry for entry in sys.path if entry != _HERE]
+    sys.modules["_clshim_boot"] = sys.modules.pop(__name__)
+    # Without one this raises the ImportError that `site` expects, and leaves no module behind.
+    import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
+
+
+if _OPTIONS:
+    atexit.register(_finish)  # The first to be registered runs last, after the program's own.
+    if "pyopencl" in sys.modules:
+        _start()
+    else:
+        sys.meta_path.insert(0, _AfterImport())
+_run_the_programs_own()

@@ -1,0 +1,9 @@
+"""Every choke point of pyopencl. Importing a module here adds its targets to `wrap.TARGETS`.
+
+They are all in `pyopencl._cl`, below pyopencl's Python layer, which looks them up at each call. Patching
+both layers would count twice.
+"""
+
+from clshim._shim.calls import allocation, launch, maps, profiling, programs, sync, transfers
+
+__all__ = ["allocation", "launch", "maps", "profiling", "programs", "sync", "transfers"]

@@ -1,0 +1,214 @@
+"""Kernel arguments and launches. This is the hot path, so the wrappers are written out by hand."""
+
+from collections.abc import Callable
+from operator import attrgetter, mul
+from sys import _getframe
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clshim._shim import events, hostptr, memories, queues, recorder
+from clshim._shim.calls import programs
+from clshim._shim.calls.programs import KernelTag
+from clshim._shim.calls.transfers import enqueued
+from clshim._shim.recorder import clock, natural, next_id
+from clshim._shim.sites import stack_id
+from clshim._shim.wrap import Function, Steps, failed, materialise, named_like, observed, replaces, traced
+from clshim._trace.records import Argument, Call, Grid, Launch, Op, Return
+
+
+def _describe(value: Any) -> Argument:
+    if isinstance(value, cl.MemoryObjectHolder):
+        return memories.tag_of(value).argument
+    if isinstance(value, memories.SVM_POINTER):
+        memory, offset = memories.find_svm(value)
+        return (memory, offset, value.size or 0)
+    if isinstance(value, cl.LocalMemory):
+        return f"{value.size} bytes of local memory"
+    if isinstance(value, (np.ndarray, np.generic)):
+        return f"{value.nbytes} bytes"  # Array contents are never stored.
+    return None if value is None else type(value).__name__
+
+
+class _Converters(dict[type, Callable[[Any], Argument]]):
+    """The quickest way from each type of argument to its record. It may fail on an object without a tag."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], Argument]:
+        convert: Callable[[Any], Argument] = _describe
+        if issubclass(kind, cl.MemoryObjectHolder):
+            convert = attrgetter("_clshim.argument")
+        elif issubclass(kind, (int, np.integer)):
+            convert = int
+        elif issubclass(kind, (float, np.floating)):
+            convert = float
+        self[kind] = convert
+        return convert
+
+
+_converters = _Converters()
+
+
+def _set_many(original: Function, stride: int) -> Function:
+    """For pyopencl's generated invokers, which pass a flat tuple: index, maybe a type code, value, ..."""
+    last = stride - 1
+
+    @named_like(original)
+    def set_arguments(kernel: Any, flat: Any) -> None:
+        try:
+            original(kernel, flat)
+            if recorder.active:
+                try:
+                    tag = kernel._clshim
+                    if tag.epoch != recorder.epoch:
+                        raise AttributeError
+                    arguments = tag.arguments
+                    for i in range(0, len(flat), stride):
+                        value = flat[i + last]
+                        arguments[flat[i]] = _converters[type(value)](value)
+                except Exception as error:
+                    recorder.pass_on_if_from_handler(error)
+                    _set_slowly(kernel, flat[::stride], flat[last::stride])
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return set_arguments
+
+
+def _set_slowly(kernel: Any, indices: Any, values: Any) -> None:
+    try:
+        arguments = programs.tag_of(kernel).arguments
+        for index, value in zip(indices, values, strict=True):
+            is_memory = isinstance(value, cl.MemoryObjectHolder)
+            arguments[index] = _describe(value) if is_memory else _converters[type(value)](value)
+    except Exception as error:
+        recorder.fault(error)
+
+
+replaces("Kernel._set_arg_multi", "Kernel._set_arg_buf_multi")(lambda original: _set_many(original, 2))
+replaces("Kernel._set_arg_buf_pack_multi")(lambda original: _set_many(original, 3))
+
+
+@replaces("Kernel.set_arg", "Kernel._set_arg_null", "Kernel._set_arg_buf", "Kernel._set_arg_svm")
+def _set_one(original: Function) -> Function:
+    def note(_: None, kernel: Any, arg_index: Any, arg: Any = None) -> None:
+        _set_slowly(kernel, [arg_index], [arg])
+
+    return observed(original, note)
+
+
+def _bind(
+    queue: Any, kernel: Any, global_work_size: Any, local_work_size: Any, global_work_offset: Any = None,
+    wait_for: Any = None, g_times_l: Any = False, allow_empty_ndrange: Any = False,
+) -> tuple[Any, ...]:  # fmt: skip
+    return (
+        queue,
+        kernel,
+        global_work_size,
+        local_work_size,
+        global_work_offset,
+        wait_for,
+        g_times_l,
+        allow_empty_ndrange,
+    )
+
+
+def _new_grid(tag: KernelTag, size: Any, local: Any, offset: Any, g_times_l: Any) -> Grid | None:
+    """None for an empty range that pyopencl may turn into a marker."""
+    for given in (size, local, offset):
+        if given is not None:
+            len(given)  # An iterator must reach pyopencl unused.
+    size, local, offset = (
+        None if given is None else tuple(map(natural, given)) for given in (size, local, offset)
+    )
+    if 0 in size or 0 in (local or ()):
+        return None
+    tag.geometry = (size, local, offset, bool(g_times_l))
+    if g_times_l and local:
+        size = tuple(map(mul, (*size, 1, 1)[: max(len(size), len(local))], (*local, 1, 1)))
+        offset = offset and tuple(map(mul, offset, (*local, 1, 1)))
+    return Grid(size, local, offset)
+
+
+def _describe_empty(queue: Any, kernel: Any, *args: Any, **kwargs: Any) -> Steps:
+    return enqueued(Call(Op.MARKER), queue, _bind(queue, kernel, *args, **kwargs)[5])
+
+
+def _describe_refused(*args: Any, **kwargs: Any) -> Steps:
+    raise ValueError("the arguments of a launch were not understood")
+
+
+@replaces("enqueue_nd_range_kernel")
+def _launch(original: Function) -> Function:
+    launch_nothing = traced(original, Op.MARKER, _describe_empty)
+    launch_refused = traced(original, Op.LAUNCH, _describe_refused)
+
+    @named_like(original)
+    def enqueue_nd_range_kernel(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not recorder.active:
+                return original(*args, **kwargs)
+            if len(args) != 8 or args[5] is not None:
+                args = materialise(args, kwargs, 5, "wait_for")
+
+            instead = None
+            try:
+                queue, kernel, size, local, offset, wait_for, g_times_l, _ = (
+                    args if len(args) == 8 else _bind(*args, **kwargs)
+                )
+                if memories.dead:
+                    memories.bury()
+                try:
+                    queue_tag, tag = queue._clshim, kernel._clshim
+                    same_grid = tag.epoch == recorder.epoch and tag.geometry == (
+                        size,
+                        local,
+                        offset,
+                        g_times_l,
+                    )
+                except (AttributeError, ValueError):  # No tag yet, or NumPy arrays as sizes.
+                    queue_tag, same_grid = queues.tag_of(queue), False
+                waits = events.calls_of(wait_for) if wait_for is not None else ()
+                grid = None
+                if not same_grid:
+                    tag = programs.tag_of(kernel)
+                    grid = _new_grid(tag, size, local, offset, g_times_l)
+                if same_grid or grid is not None:
+                    arguments = tag.arguments
+                    if hostptr.checks_left:
+                        hostptr.before_launch(arguments)
+                    if arguments == tag.recorded_arguments:
+                        arguments = None
+                    else:
+                        arguments = tag.recorded_arguments = arguments[:]
+                    call, thread, stack = next_id(), recorder.thread.id, stack_id(_getframe().f_back)
+                    start = clock() - recorder.origin
+                    recorder.emit(
+                        Launch(call, start, thread, stack, queue_tag.id, tag.id, arguments, waits, grid)
+                    )
+                else:
+                    instead = launch_nothing
+            except Exception as error:
+                recorder.pass_on_if_from_handler(error)
+                instead = launch_refused
+            if instead is not None:
+                return instead(*args, **kwargs)
+
+            try:
+                event = original(*args, **kwargs) if kwargs else original(*args)
+            except BaseException as error:
+                failed(call, start, error)
+                raise
+
+            try:
+                recorder.emit(Return(call, clock() - recorder.origin - start))
+                events.track(call, queue_tag, event)
+            except Exception as error:
+                recorder.fault(error)
+            return event
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return enqueue_nd_range_kernel

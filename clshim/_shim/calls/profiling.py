@@ -1,0 +1,127 @@
+"""Turns profiling on for the program's queues, and hides that from the program."""
+
+from typing import Any
+
+import pyopencl as cl
+from pyopencl import _cl
+
+from clshim._shim import events, queues, recorder
+from clshim._shim.queues import PROFILING, QueueTag
+from clshim._shim.wrap import Function, Steps, named_like, replaces, traced
+from clshim._trace.records import Call, Fact, Op, Seen
+
+_KEY = cl.command_queue_info.PROPERTIES  # Also its key in a property list.
+_ARRAY = getattr(cl.command_queue_info, "PROPERTIES_ARRAY", None)
+_ON_DEVICE = getattr(cl.command_queue_properties, "ON_DEVICE", 0)
+
+_read: set[tuple[int, int]] = set()
+
+
+@replaces("CommandQueue.__init__")
+def _create_queue(original: Function) -> Function:
+    @named_like(original)
+    def create(self: Any, *args: Any, **kwargs: Any) -> None:
+        if recorder.active and recorder.device_timing:
+            try:
+                context, device, properties, added = _with_profiling(*args, **kwargs)
+                original(self, context, device, properties)
+            except Exception as error:
+                # Nothing to force, or an error, which the program is to get from its own arguments.
+                recorder.pass_on_if_from_handler(error)
+            else:
+                vars(self)["_clshim_added_property"] = added
+                return
+        original(self, *args, **kwargs)
+
+    def description(self: Any, *args: Any, **kwargs: Any) -> Steps:
+        call = Call(Op.CREATE_QUEUE)
+        yield call
+        added = vars(self).pop("_clshim_added_property", None)
+        queues.add_queue(self, call.id, call.stack, forced=added is not None, added_property=bool(added))
+
+    return traced(create, Op.CREATE_QUEUE, description)
+
+
+def _with_profiling(context: Any, device: Any = None, properties: Any = 0) -> tuple[Any, Any, Any, bool]:
+    """Raises ValueError for a queue that is to be left as it is."""
+
+    def forced(bits: int) -> int:
+        if bits & (PROFILING | _ON_DEVICE):
+            raise ValueError
+        return bits | PROFILING
+
+    if not isinstance(properties, (list, tuple)):
+        return context, device, forced(0 if properties is None else properties), False
+    listed = list(properties)
+    if _KEY not in listed[::2]:
+        return context, device, [_KEY, PROFILING, *listed], True
+    position = 2 * listed[::2].index(_KEY) + 1
+    listed[position] = forced(listed[position])
+    return context, device, listed, False
+
+
+def _unforced(tag: QueueTag, name: int, value: Any) -> Any:
+    if not tag.forced:
+        return value
+    if name == _KEY:
+        return value & ~PROFILING
+    if tag.added_property:
+        return value[2:]
+    return [item & ~PROFILING if i % 2 and value[i - 1] == _KEY else item for i, item in enumerate(value)]
+
+
+def _mask_queue_info(original: Function, fixed_name: int | None = None) -> Function:
+    @named_like(original)
+    def get_info(*args: Any, **kwargs: Any) -> Any:
+        try:
+            value = original(*args, **kwargs)
+            name = fixed_name or args[1]
+            if name in (_KEY, _ARRAY):
+                try:
+                    return _unforced(queues.tag_of(args[0]), name, value)
+                except Exception as error:
+                    recorder.fault(error)
+            return value
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return get_info
+
+
+# The properties hold on to the original `get_info`, so they need patches of their own.
+replaces("CommandQueue.get_info")(_mask_queue_info)
+replaces("CommandQueue.properties")(lambda original: _mask_queue_info(original, _KEY))
+replaces("CommandQueue.properties_array")(lambda original: _mask_queue_info(original, _ARRAY))
+
+
+@replaces("Event.get_profiling_info")
+def _mask_timestamps(original: Function) -> Function:
+    @named_like(original)
+    def get_profiling_info(*args: Any, **kwargs: Any) -> Any:
+        try:
+            value = original(*args, **kwargs)
+            if _is_hidden(args[0]):
+                code = cl.status_code.PROFILING_INFO_NOT_AVAILABLE
+                raise cl.RuntimeError(_cl._ErrorRecord(routine="clGetEventProfilingInfo", code=code, msg=""))
+            return value
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return get_profiling_info
+
+
+def _is_hidden(event: Any) -> bool:
+    try:
+        queue = events.real_info(event, cl.event_info.COMMAND_QUEUE)
+        if queue is None:
+            return False
+        tag = queues.tag_of(queue)
+        if not tag.forced and (tag.id, recorder.epoch) not in _read:
+            _read.add((tag.id, recorder.epoch))
+            recorder.emit(Seen(Fact.TIMESTAMP_READ, tag.id))
+    except Exception as error:
+        recorder.fault(error)
+        return False
+    return tag.forced

@@ -1,0 +1,199 @@
+"""Builds and kernel objects, with the source that they come from."""
+
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from os import name as os_name
+from pathlib import Path
+from sys import _getframe
+from typing import Any
+
+import pyopencl as cl
+from xxhash import xxh3_64_intdigest
+
+from clshim._shim import queues, recorder
+from clshim._shim.wrap import Steps, describes
+from clshim._trace.records import UNSEEN, Argument, Call, Kernel, Op, Program, Source
+
+_MAX_SOURCE = 1 << 23
+_MAX_HEADERS = 200
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+@dataclass(slots=True)
+class _Built:
+    record: Program
+    sources: list[Source]
+    epoch: int = -1
+
+    def announce(self) -> None:
+        if self.epoch != recorder.epoch:
+            for source in self.sources:
+                if _announced.get(source.id) != recorder.epoch:
+                    recorder.emit(source)
+                    _announced[source.id] = recorder.epoch
+            recorder.emit(self.record)
+            self.epoch = recorder.epoch
+
+
+@dataclass(slots=True)
+class KernelTag:
+    id: int
+    record: Kernel
+    program: _Built
+    arguments: list[Argument]
+    """Ids and not objects: holding a buffer would put off its release."""
+    installation: int
+    epoch: int = -1
+    recorded_arguments: list[Argument] | None = None
+    geometry: tuple[Any, ...] | None = None
+
+    def announce(self) -> None:
+        self.program.announce()
+        recorder.emit(self.record)
+        self.epoch = recorder.epoch
+        self.recorded_arguments = self.geometry = None
+
+
+_built: dict[int, _Built] = {}  # By handle.
+_source_ids: dict[tuple[int, str], int] = {}
+_announced: dict[int, int] = {}
+_installation = 0
+
+
+def forget() -> None:
+    """While nothing is patched, handles go to other programs and kernels get other arguments."""
+    global _installation
+    _installation += 1
+    _built.clear()
+
+
+def tag_of(kernel: Any) -> KernelTag:
+    """The kernel's tag, brought up to date with the current recording."""
+    tag: KernelTag = vars(kernel).get("_clshim") or _add_kernel(kernel, Call(Op.CREATE_KERNEL))
+    if tag.installation != _installation:
+        tag.installation, tag.arguments = _installation, [UNSEEN] * len(tag.arguments)
+    if tag.epoch != recorder.epoch:
+        tag.announce()
+    return tag
+
+
+@describes(Op.CREATE_KERNEL, "Kernel.__init__")
+def _kernel(self: Any, *args: Any, **kwargs: Any) -> Steps:
+    call = Call(Op.CREATE_KERNEL)
+    yield call
+    with suppress(cl.LogicError):  # NVIDIA makes a kernel of any name, and fails only when asked about it.
+        _add_kernel(self, call).announce()
+
+
+def _add_kernel(kernel: Any, call: Call) -> KernelTag:
+    arguments: list[Argument] = [UNSEEN] * kernel.num_args
+    program = kernel.get_info(cl.kernel_info.PROGRAM)
+    built = _built.get(program.int_ptr) or _adopt(program)
+    record = Kernel(recorder.next_id(), call.id, call.stack, built.record.id, kernel.function_name)
+    tag = vars(kernel)["_clshim"] = KernelTag(record.id, record, built, arguments, _installation)
+    return tag
+
+
+@describes(Op.BUILD, "_Program._build", "_Program.compile")
+def _build(self: Any, options: Any = "", devices: Any = None, headers: Any = ()) -> Steps:
+    text = _source_being_built() or _source_of(self)
+    call = Call(Op.BUILD)
+    yield call
+    given = (
+        {name: _source_of(header) for name, header in headers} if isinstance(headers, (list, tuple)) else {}
+    )
+    _add_program(self, call, text, options, given)
+
+
+@describes(Op.BUILD, "_Program.link")
+def _link(context: Any, programs: Any, options: Any = "", devices: Any = None) -> Steps:
+    call = Call(Op.BUILD)
+    linked = yield call
+    _add_program(linked, call, "", options, {})
+
+
+def _adopt(program: Any) -> _Built:
+    options = program.get_build_info(
+        program.get_info(cl.program_info.DEVICES)[0], cl.program_build_info.OPTIONS
+    )
+    return _add_program(program, Call(Op.BUILD), _source_of(program), options, {})
+
+
+def _source_of(program: Any) -> str:
+    try:
+        return _as_text(program.get_info(cl.program_info.SOURCE))
+    except (cl.Error, UnicodeError):  # Drivers differ on what the source of a binary is.
+        return ""
+
+
+def _source_being_built() -> str:
+    """pyopencl's cache builds from a binary or adds to the source. Only `Program.build` has the original."""
+    frame = _getframe().f_back
+    for _ in range(16):
+        if frame is None:
+            break
+        if frame.f_code.co_qualname == "Program.build" and frame.f_globals.get("__name__") == "pyopencl":
+            return _as_text(vars(frame.f_locals["self"]).get("_source", ""))
+        frame = frame.f_back
+    return ""
+
+
+def _as_text(value: str | bytes) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else recorder.text(value)
+
+
+def _add_program(program: Any, call: Call, text: str, options: str | bytes, given: dict[str, str]) -> _Built:
+    context = queues.context_of(program.get_info(cl.program_info.CONTEXT))
+    built = _Built(Program(recorder.next_id(), call.id, call.stack, context.id, 0, _as_text(options)), [])
+    if len(text) > _MAX_SOURCE:
+        recorder.blind_spot(
+            f"The source of a program was over {_MAX_SOURCE:,} characters, and was not recorded."
+        )
+    elif text.strip("\0"):
+        built.sources.append(_source(text, ""))
+        built.record.source = built.sources[0].id
+        _add_headers(built, given)
+    _built[program.int_ptr] = built
+    built.announce()
+    return built
+
+
+def _source(text: str, path: str) -> Source:
+    return Source(
+        _source_ids.setdefault((xxh3_64_intdigest(text.encode()), path), recorder.next_id()), text, path
+    )
+
+
+def _add_headers(built: _Built, given: dict[str, str]) -> None:
+    """Headers travel in the trace: they may be gone, or changed, by the time it is read."""
+    includes = []
+    for source in built.sources:  # Grows as it goes.
+        for name in dict.fromkeys(_INCLUDE.findall(source.text)):
+            folders = [Path(source.path).parent, *_include_folders(built.record.options)]
+            header = _source(given[name], name) if name in given else _read_header(name, folders)
+            if header is not None and len(built.sources) < _MAX_HEADERS:
+                includes.append((source.id, name, header.id))
+                if header not in built.sources:
+                    built.sources.append(header)
+    built.record.includes = tuple(includes)
+
+
+def _include_folders(options: str) -> list[Path]:
+    with suppress(ValueError):  # An unclosed quote.
+        words = [word.replace('"', "") for word in shlex.split(options, posix=os_name == "posix")]
+        return [
+            Path(word[2:] or after)
+            for word, after in zip(words, [*words[1:], ""], strict=False)
+            if word[:2] == "-I"
+        ]
+    return []
+
+
+def _read_header(name: str, folders: list[Path]) -> Source | None:
+    for path in (folder / name for folder in folders):
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size <= _MAX_SOURCE:
+                return _source(_as_text(path.read_bytes()), recorder.text(path.resolve()))
+    return None

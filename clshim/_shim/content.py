@@ -1,0 +1,91 @@
+"""Fingerprints of host memory, and when a hash of all its bytes is worth its cost.
+
+Only equal digests show that two transfers held the same bytes. Unequal samples show that they did not,
+so a line that keeps moving new data soon pays for the sample alone.
+"""
+
+from collections import Counter
+
+from xxhash import xxh3_64_intdigest
+
+from clshim._shim import recorder
+from clshim._shim.hostmem import Bytes
+from clshim._trace.records import Fingerprint, Moment
+
+SMALL = 1 << 16
+"""Up to this size the digest costs no more than a sample."""
+
+_ALLOWANCE = 1 << 25
+"""Each line's first transfers are hashed whole, up to this many bytes and at least once."""
+
+_SUSPICION = 8
+"""How many more transfers of a line are hashed whole once its data has turned up again."""
+
+_BLOCKS, _BLOCK = 128, 64
+_REMEMBERED = 4096
+
+_hashed: Counter[int] = Counter()
+_suspect: Counter[int] = Counter()
+_samples: dict[int, int] = {}
+
+
+def take(subject: int, moment: Moment, data: Bytes, *, whole: bool) -> Fingerprint:
+    start = recorder.clock()
+    if len(data) <= SMALL:
+        digest, sample = xxh3_64_intdigest(data), None  # type: ignore[arg-type]
+    else:
+        digest, sample = xxh3_64_intdigest(data) if whole else None, _sample(data)  # type: ignore[arg-type,assignment]
+    return Fingerprint(subject, moment, recorder.clock() - start, digest, sample)
+
+
+def of_transfer(call: int, stack: int, data: Bytes) -> Fingerprint:
+    """Record what a call moved."""
+    taken = take(call, Moment.TRANSFER, data, whole=False)
+    if taken.sample is not None and _deserves_digest(stack, taken.sample, len(data)):
+        taken = take(call, Moment.TRANSFER, data, whole=True)
+    recorder.emit(taken)
+    return taken
+
+
+def suspect(stack: int) -> None:
+    _suspect[stack] = _SUSPICION
+
+
+def within_allowance(stack: int, size: int) -> bool:
+    if _hashed[stack] >= _ALLOWANCE:
+        return False
+    _hashed[stack] += size
+    return True
+
+
+def differ(before: Fingerprint, after: Fingerprint) -> bool:
+    if before.digest is None or after.digest is None:
+        return before.sample != after.sample
+    return before.digest != after.digest
+
+
+def forget() -> None:
+    """Start afresh, so that what a recording hashes does not depend on the ones before it."""
+    _hashed.clear()
+    _suspect.clear()
+    _samples.clear()
+
+
+def _deserves_digest(stack: int, sample: int, size: int) -> bool:
+    earlier = _samples.pop(sample, None)
+    if len(_samples) >= _REMEMBERED:
+        _samples.pop(next(iter(_samples)), None)
+    _samples[sample] = stack
+    if earlier is not None:
+        suspect(earlier)
+        return True
+    if _suspect[stack] > 0:
+        _suspect[stack] -= 1
+        return True
+    return within_allowance(stack, size)
+
+
+def _sample(data: Bytes) -> int:
+    stride = len(data) // _BLOCKS
+    blocks = data[: stride * _BLOCKS].reshape(_BLOCKS, stride)[:, :_BLOCK]
+    return xxh3_64_intdigest(blocks.tobytes() + data[-_BLOCK:].tobytes(), len(data))

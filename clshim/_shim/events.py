@@ -1,0 +1,143 @@
+"""Knows which call made each event, and collects device timestamps without ever waiting."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import repeat
+from operator import sub
+from threading import Lock
+from typing import Any
+
+import pyopencl as cl
+
+from clshim._shim import recorder
+from clshim._shim.queues import QueueTag
+from clshim._trace.records import Fact, Seen, Timestamps
+
+# Taken before they are patched.
+real_info: Any = cl.Event.get_info
+real_timestamp: Any = cl.Event.get_profiling_info
+
+STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
+_STAGES = [cl.profiling_info.QUEUED, cl.profiling_info.SUBMIT, cl.profiling_info.START, cl.profiling_info.END]
+_COMPLETE = getattr(cl.profiling_info, "COMPLETE", None)
+
+BATCH = 256
+_MAX_PENDING = 1 << 16
+"""Commands beyond this many unfinished ones in a queue go without timestamps, so memory stays bounded."""
+_MAX_REMEMBERED = 1 << 17
+_PERIOD = 2_000_000
+"""Waits collect at most this often, in ns: batches are smaller on disk and cheaper than single events."""
+
+made_by: dict[int, int] = {}
+"""Call ids by event handle. `Event` takes no attributes; a reused handle is overwritten."""
+
+_pending: dict[int, list[tuple[int, Any]]] = {}
+_without_complete: set[int] = set()
+_collecting = Lock()
+_last_collection = 0
+_inherited: list[object] = []
+
+
+def track(call: int, queue: QueueTag, event: Any) -> None:
+    handle = event.int_ptr
+    made_by[handle] = call
+    if queue.record.timed:
+        pending = _pending.get(queue.id)
+        if pending is None:
+            pending = _pending[queue.id] = []
+        if len(pending) < _MAX_PENDING:
+            # Keeping a NannyEvent would put off the wait in its destructor, and change results.
+            pending.append((call, event if type(event) is cl.Event else cl.Event.from_int_ptr(handle, True)))
+        if not len(pending) % BATCH:
+            collect()
+
+
+def calls_of(events: Iterable[Any] | None) -> tuple[int, ...]:
+    return () if events is None else tuple([made_by.get(event.int_ptr, 0) for event in events])
+
+
+def is_running(event: Any) -> bool:
+    return real_info(event, STATUS) > 0  # type: ignore[no-any-return]
+
+
+def collect_if_due() -> None:
+    if recorder.clock() - _last_collection > _PERIOD:
+        collect()
+
+
+def collect(*, thoroughly: bool = False) -> None:
+    """Record the commands that have finished. Unless `thoroughly`, assume that they finish in order."""
+    global _last_collection
+    if not _collecting.acquire(blocking=False):  # Never block: this may run in a finaliser.
+        return
+    try:
+        for queue, pending in list(_pending.items()):
+            if pending and (thoroughly or not is_running(pending[0][1])):
+                count = (
+                    len(pending) if thoroughly else bisect_left(pending, True, key=lambda p: is_running(p[1]))
+                )
+                pending[:count] = _record(queue, pending[:count])
+        if len(made_by) > _MAX_REMEMBERED:
+            for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
+                del made_by[handle]
+    finally:
+        _last_collection = recorder.clock()
+        _collecting.release()
+
+
+def forget(*, keep_alive: object = None) -> None:
+    """A forked child gives `keep_alive`: even releasing an event is an OpenCL call, which may hang there."""
+    global _collecting
+    if keep_alive is not None:
+        _inherited.append((dict(_pending), keep_alive))
+        _collecting = Lock()
+    _pending.clear()
+    made_by.clear()
+
+
+def _record(queue: int, commands: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    """Returns the commands that are still running."""
+    try:
+        _emit(queue, commands)
+    except cl.Error:
+        running = []
+        for call, event in commands:
+            status = real_info(event, STATUS)
+            if status > 0:
+                running.append((call, event))
+            elif status < 0:
+                recorder.emit(Seen(Fact.COMMAND_FAILED, call))
+            elif len(commands) > 1:
+                _record(queue, [(call, event)])
+        return running
+    return []
+
+
+def _emit(queue: int, commands: list[tuple[int, Any]]) -> None:
+    if not commands:
+        return
+    calls, events = zip(*commands, strict=True)
+    # Some drivers answer with zeros, and no error, for a command that has not finished.
+    if any(map(real_info, events, repeat(STATUS))):
+        raise cl.Error
+    queued, submit, start, end = (list(map(real_timestamp, events, repeat(stage))) for stage in _STAGES)
+    complete = []
+    if _COMPLETE is not None and queue not in _without_complete:
+        try:
+            complete = list(map(real_timestamp, events, repeat(_COMPLETE)))
+        except cl.Error:
+            _without_complete.add(queue)
+    if max(*queued, *submit, *start, *end, *complete) > 1 << 62:
+        return  # Junk that the format cannot hold. The commands count as untimed.
+    recorder.emit(
+        Timestamps(
+            calls[0],
+            queued[0],
+            list(map(sub, calls, (calls[0], *calls))),
+            list(map(sub, queued, (queued[0], *queued))),
+            list(map(sub, submit, queued)),
+            list(map(sub, start, submit)),
+            list(map(sub, end, start)),
+            list(map(sub, complete, end)),
+        )
+    )

@@ -1,0 +1,53 @@
+"""Fingerprints the memory of USE_HOST_PTR buffers, to show where the host changed it without a map."""
+
+from collections.abc import Iterable
+
+from clshim._shim import content, memories, recorder
+from clshim._shim.memories import MemoryTag
+from clshim._trace.records import Argument, Moment
+
+_CHECKS = 32
+
+checks_left: dict[int, int] = {}
+"""By memory. A mistake of this kind shows in a buffer's first uses, so the later ones go unchecked."""
+
+used: set[int] = set()
+"""Buffers that a command may have written since the last wait."""
+
+
+def watch(tag: MemoryTag) -> None:
+    if tag.host is not None and recorder.hashing:
+        for memory in checks_left.keys() - memories.live.keys() if len(checks_left) % 64 == 63 else ():
+            checks_left.pop(memory, None)
+        checks_left[tag.id] = _CHECKS
+        check(tag.id)
+
+
+def before_launch(arguments: Iterable[Argument]) -> None:
+    for memory in {argument[0] for argument in arguments if type(argument) is tuple} & checks_left.keys():
+        check(memory)
+        used.add(memory)
+
+
+def after_wait() -> None:
+    for memory in list(used):
+        used.discard(memory)
+        check(memory)
+
+
+def check(memory: int) -> None:
+    reference = memories.live.get(memory)
+    tag = reference() if reference else None
+    data = tag.host if tag else None
+    left = checks_left.pop(memory, 0)
+    if tag is None or data is None or not left:
+        return
+    if left > 1:
+        checks_left[memory] = left - 1
+    whole = len(data) <= 1 << 22 and content.within_allowance(tag.record.stack, len(data))
+    recorder.emit(content.take(memory, Moment.HOST_PTR, data, whole=whole))
+
+
+def forget() -> None:
+    checks_left.clear()
+    used.clear()

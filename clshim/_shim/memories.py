@@ -1,0 +1,178 @@
+"""The buffers, images and SVM allocations that the program has.
+
+Handles and `id()`s are reused at once, so each object gets a tag in its instance dictionary. The tag's
+death stands for the object's, since nanobind's classes take no weak references.
+"""
+
+from bisect import bisect_right, insort
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from weakref import ref
+
+import numpy as np
+import pyopencl as cl
+
+from clshim._shim import hostmem, queues, recorder
+from clshim._trace.records import Argument, Gone, Memory, MemoryKind, Origin, Record
+
+handle_of: Any = vars(cl.MemoryObjectHolder)["int_ptr"].fget  # Taken before it is patched.
+SVM_POINTER: Any = getattr(cl, "SVMPointer", ())
+_SVM_VIEW: Any = getattr(cl, "SVM", ())
+
+
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class MemoryTag:
+    """Never refers back to its object."""
+
+    id: int
+    argument: Argument
+    records: tuple[Memory, ...]
+    """Those of its parents, then its own."""
+    pitches: tuple[int, int, int] = (1, 0, 0)
+    """An image's bytes per element, row and slice, were it packed."""
+    host: hostmem.Bytes | None = None
+    """The memory of a USE_HOST_PTR buffer, which pyopencl holds just as long."""
+    released: bool = False
+
+    @property
+    def record(self) -> Memory:
+        return self.records[-1]
+
+
+class _Reference(ref[MemoryTag]):
+    __slots__ = ("handle", "record")
+    handle: int
+    record: Memory
+
+
+live: dict[int, _Reference] = {}
+_by_handle: dict[int, _Reference] = {}
+_svm: list[tuple[int, int, int]] = []  # Address, id and size, sorted.
+
+dead: list[_Reference] = []
+"""Filled by a callback in C, as Python code in a finaliser would swallow a Ctrl-C that lands in it."""
+
+
+def add(
+    memory: Any, origin: Origin, call: int = 0, stack: int = 0, *, parent: MemoryTag | None = None
+) -> MemoryTag:
+    """Tag a buffer, image or pipe. All is read now: after `release()`, asking crashes."""
+    info, ask = cl.mem_info, memory.get_info
+    context = queues.context_of(ask(info.CONTEXT)).id
+    record = Memory(
+        recorder.next_id(), call, stack, context, MemoryKind.BUFFER, origin, ask(info.SIZE), ask(info.FLAGS)
+    )
+    pitches = (1, 0, 0)
+    if isinstance(memory, cl.Image):
+        element = memory.element_size
+        pitches = (element, element * memory.width, element * memory.width * max(memory.height, 1))
+        record.kind = MemoryKind.IMAGE
+    elif isinstance(memory, cl.Pipe):
+        record.kind = MemoryKind.PIPE
+    elif type(memory).__name__.startswith("GL"):
+        record.kind = MemoryKind.GL
+    elif origin is Origin.UNSEEN and (whole := ask(info.ASSOCIATED_MEMOBJECT)) is not None:
+        parent = tag_of(whole)
+
+    if parent is not None:
+        record.parent = parent.id
+        if record.kind is MemoryKind.BUFFER:
+            record.kind, record.offset = MemoryKind.SUB_BUFFER, ask(info.OFFSET)
+
+    host = None
+    if record.flags & cl.mem_flags.USE_HOST_PTR and (hostbuf := getattr(memory, "hostbuf", None)) is not None:
+        host = hostmem.as_bytes(hostbuf)[: record.size]
+        record.address = hostmem.address_of(host)
+        record.alignment = hostmem.dependable_alignment(hostbuf, record.address)
+        if not hostmem.stays_valid(hostbuf):
+            host = None
+    tag = _register(memory, record, handle_of(memory), parent)
+    tag.pitches, tag.host = pitches, host
+    return tag
+
+
+def add_svm(
+    allocation: Any, origin: Origin, call: int = 0, stack: int = 0, *, context: int = 0, flags: int = 0
+) -> MemoryTag:
+    address, size = allocation.svm_ptr, allocation.size or 0
+    record = Memory(recorder.next_id(), call, stack, context, MemoryKind.SVM, origin, size, flags, address)
+    insort(_svm, (address, record.id, size))
+    return _register(allocation, record, 0, None)
+
+
+def tag_of(memory: Any) -> MemoryTag:
+    """Of an object that the program made, another Python object for it, or one from elsewhere."""
+    try:
+        return memory._clshim  # type: ignore[no-any-return]
+    except AttributeError:
+        if isinstance(memory, SVM_POINTER):
+            return add_svm(memory, Origin.UNSEEN)
+        reference = _by_handle.get(handle_of(memory))
+        tag = reference() if reference else None
+        if tag is None or tag.released:
+            return add(memory, Origin.UNSEEN)
+        vars(memory)["_clshim"] = tag
+        return tag
+
+
+def find_svm(pointer: Any) -> tuple[int, int]:
+    """The allocation that an SVM pointer lies in and its offset there, or 0 and its address."""
+    owner = pointer.mem if isinstance(pointer, _SVM_VIEW) else pointer
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, SVM_POINTER) and not isinstance(owner, _SVM_VIEW):
+        record = tag_of(owner).record
+        return record.id, pointer.svm_ptr - record.address
+    return svm_at(pointer.svm_ptr)
+
+
+def svm_at(address: int) -> tuple[int, int]:
+    position = bisect_right(_svm, (address + 1,))
+    for start, memory, size in _svm[position - 1 : position] if position else ():
+        if address < start + size:
+            return memory, address - start
+    return 0, address
+
+
+def release(tag: MemoryTag) -> None:
+    tag.released, tag.host = True, None
+    if reference := live.get(tag.id):
+        _forget(reference)
+
+
+def bury() -> None:
+    """Record the deaths since the last call."""
+    with suppress(IndexError):
+        while True:
+            reference = dead.pop()
+            if _forget(reference):
+                recorder.emit(Gone(reference.record.id, recorder.now()))
+
+
+def definitions() -> Iterator[Record]:
+    for reference in list(live.values()):
+        if tag := reference():
+            yield from tag.records
+
+
+def _register(owner: Any, record: Memory, handle: int, parent: MemoryTag | None) -> MemoryTag:
+    tag = MemoryTag(record.id, (record.id,), (*parent.records, record) if parent else (record,))
+    reference = _Reference(tag, dead.append)
+    reference.handle, reference.record = handle, record
+    live[record.id] = _by_handle[handle] = reference
+    recorder.emit(record)
+    vars(owner)["_clshim"] = tag
+    return tag
+
+
+def _forget(reference: _Reference) -> bool:
+    record = reference.record
+    if live.pop(record.id, None) is None:
+        return False
+    if _by_handle.get(reference.handle) is reference:
+        del _by_handle[reference.handle]
+    if record.kind is MemoryKind.SVM:
+        _svm.remove((record.address, record.id, record.size))
+    return True

@@ -1,0 +1,93 @@
+"""The devices, contexts and queues that the program has, by handle.
+
+An event outlives its queue's Python object, so entries stay until the driver hands out the handle again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyopencl as cl
+
+from clshim._shim import devices, recorder
+from clshim._trace.records import Context, Device, Queue, Record
+
+PROFILING = cl.command_queue_properties.PROFILING_ENABLE
+_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+
+# Taken before they are patched.
+handle_of: Any = vars(cl.CommandQueue)["int_ptr"].fget
+real_info: Any = cl.CommandQueue.get_info
+
+
+@dataclass(slots=True)
+class QueueTag:
+    id: int
+    record: Queue
+    context: Context
+    in_order: bool
+    forced: bool
+    """clshim turned profiling on, and hides it."""
+    added_property: bool
+    """To do so it had to add a key to the program's property list."""
+
+
+_devices: dict[int, Device] = {}
+_contexts: dict[int, Context] = {}
+_queues: dict[int, QueueTag] = {}
+
+
+def add_context(context: Any, call: int = 0, stack: int = 0) -> Context:
+    record = Context(recorder.next_id(), call, stack, tuple(map(_device_id, context.devices)))
+    recorder.emit(record)
+    _contexts[context.int_ptr] = record
+    return record
+
+
+def context_of(context: Any) -> Context:
+    return _contexts.get(context.int_ptr) or add_context(context)
+
+
+def add_queue(
+    queue: Any, call: int = 0, stack: int = 0, *, forced: bool = False, added_property: bool = False
+) -> QueueTag:
+    info = cl.command_queue_info
+    properties = real_info(queue, info.PROPERTIES)
+    context = context_of(real_info(queue, info.CONTEXT))
+    device = _device_id(real_info(queue, info.DEVICE))
+    asked = properties & ~PROFILING if forced else properties
+    record = Queue(recorder.next_id(), call, stack, context.id, device, asked, bool(properties & PROFILING))
+    tag = QueueTag(record.id, record, context, not properties & _OUT_OF_ORDER, forced, added_property)
+    _queues[handle_of(queue)] = vars(queue)["_clshim"] = tag
+    recorder.emit(record)
+    return tag
+
+
+def tag_of(queue: Any) -> QueueTag:
+    """Of a queue that the program made, another Python object for it, or a queue from elsewhere."""
+    try:
+        return queue._clshim  # type: ignore[no-any-return]
+    except AttributeError:
+        tag = _queues.get(handle_of(queue))
+        if tag is None or tag.record.timed != bool(
+            real_info(queue, cl.command_queue_info.PROPERTIES) & PROFILING
+        ):
+            return add_queue(queue)
+        vars(queue)["_clshim"] = tag
+        return tag
+
+
+def definitions() -> Iterator[Record]:
+    yield from list(_devices.values())
+    yield from list(_contexts.values())
+    for tag in list(_queues.values()):
+        yield tag.context
+        yield tag.record
+
+
+def _device_id(device: Any) -> int:
+    if device.int_ptr not in _devices:
+        record = Device(recorder.next_id(), devices.describe(device))
+        recorder.emit(record)
+        _devices[device.int_ptr] = record
+    return _devices[device.int_ptr].id

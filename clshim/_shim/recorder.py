@@ -1,0 +1,104 @@
+"""What every patch shares: the clock, ids, threads, and where records go.
+
+The shim's state is in module globals because the patches are process-wide too, and a global is the
+cheapest thing to reach on the hot path.
+"""
+
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from operator import index
+from os.path import dirname
+from time import perf_counter_ns as clock
+from traceback import walk_tb
+from typing import Any
+
+from clshim._trace.records import BlindSpot, Record, Thread
+
+__all__ = ["clock"]
+
+DIRECTORY = dirname(__file__)
+
+
+def discard(record: Record) -> None:
+    """Where records go while nothing records."""
+
+
+emit: Callable[[Record], None] = discard
+active = False
+device_timing = True
+hashing = True
+
+epoch = 0
+"""Goes up whenever a recording begins, so that what was said once is said again."""
+
+origin = clock()
+next_id = count(1).__next__
+threads: dict[int, Thread] = {}
+_said: set[str] = set()
+
+
+class _CurrentThread(threading.local):
+    def __init__(self) -> None:
+        # Not current_thread(): it would register threads that the program started natively.
+        ident = threading.get_ident()
+        name = next((thread.name for thread in threading.enumerate() if thread.ident == ident), "")
+        self.id = next_id()
+        threads[ident] = Thread(self.id, text(name))
+        emit(threads[ident])
+
+
+def now() -> int:
+    return clock() - origin
+
+
+def text(value: object) -> str:
+    """A string that UTF-8 can hold, whatever bytes a file name had."""
+    return str(value).encode(errors="replace").decode()
+
+
+def natural(value: Any) -> int:
+    """A size, offset or set of flags from the program, which the trace can hold."""
+    number = index(value)
+    if not 0 <= number <= 1 << 60:
+        raise ValueError(f"{number} is out of range")
+    return int(number)
+
+
+def begin_epoch() -> None:
+    global epoch
+    epoch += 1
+    _said.clear()
+
+
+def blind_spot(words: str, *, gap: bool = False) -> None:
+    if words not in _said and len(_said) < 50:
+        _said.add(words)
+        emit(BlindSpot(text(words), gap))
+
+
+def pass_on_if_from_handler(error: Exception) -> None:
+    """A signal handler's exception, such as a timeout, is the program's own wherever it lands."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    if any(frame.f_code in handlers for frame, _ in walk_tb(error.__traceback__)):
+        raise error
+
+
+def fault(error: Exception) -> None:
+    """Keep an error of the shim from the program."""
+    pass_on_if_from_handler(error)
+    with suppress(Exception):
+        emit(BlindSpot(text(f"clshim failed to record a call ({type(error).__name__}: {error})."), True))
+
+
+def hide_frames(error: BaseException) -> None:
+    """Take the shim out of a traceback. A bare `raise` does not put it back."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(DIRECTORY):
+        entry = entry.tb_next
+    error.__traceback__ = entry
+
+
+thread = _CurrentThread()

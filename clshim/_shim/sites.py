@@ -1,0 +1,116 @@
+"""Turns the Python stack into a small number, cheaply."""
+
+import linecache
+import site
+import sysconfig
+from os.path import abspath, dirname, join, normcase, sep
+from types import CodeType, FrameType
+from typing import Any
+
+import pyopencl
+
+from clshim._shim import recorder
+from clshim._trace.records import File, Frame, Role, Stack
+from clshim._trace.source import digest_lines
+
+_MAX_FRAMES = 64
+_PYOPENCL = join(dirname(pyopencl.__file__), "")
+_STANDARD = join(sysconfig.get_path("stdlib"), "")
+_INSTALLED = (f"{sep}site-packages{sep}", f"{sep}dist-packages{sep}", join(site.getusersitepackages(), ""))
+
+files: dict[str, File] = {}
+stacks: dict[tuple[Frame, ...], Stack] = {}
+
+# A trie from the innermost frame outwards. The key, the code's address plus the instruction's offset, is
+# unique while the code lives, and spares us `f_lineno`, whose cost grows with the length of the file.
+_trie: dict[int, Any] = {}
+_kept_alive: list[CodeType] = []
+
+
+def stack_id(frame: FrameType | None) -> int:
+    innermost, node = frame, _trie
+    try:
+        while frame is not None:
+            code = frame.f_code
+            child = node.get(id(code) + frame.f_lasti)
+            if child is None:
+                if not _is_skipped(frame):
+                    break
+            elif type(child) is int:
+                return child
+            else:
+                node = child
+            frame = frame.f_back
+        else:
+            return node[0]  # type: ignore[no-any-return]
+    except KeyError:
+        pass
+    return _learn(innermost)
+
+
+def is_pyopencl(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PYOPENCL)
+
+
+def _is_skipped(frame: FrameType) -> bool:
+    """Generated code is never blamed, and never cached: pyopencl makes it anew for each kernel object."""
+    name = frame.f_code.co_filename
+    if name[:1] == "<":
+        return frame.f_globals.get("__name__") != "__main__"
+    return name.startswith(recorder.DIRECTORY)
+
+
+def _learn(frame: FrameType | None) -> int:
+    frames: list[Frame] = []
+    keys: list[int] = []
+    while frame is not None:
+        if not _is_skipped(frame):
+            file, line = _file(frame), frame.f_lineno or 0
+            code = frame.f_code
+            shown = linecache.getline(code.co_filename, line).rstrip()[:400]
+            frames.append(Frame(file.id, line, recorder.text(code.co_name), recorder.text(shown)))
+            keys.append(id(code) + frame.f_lasti)
+            _kept_alive.append(code)
+            if file.role is Role.USER:
+                break
+        frame = frame.f_back
+    else:
+        keys.append(0)
+
+    if len(frames) > _MAX_FRAMES:
+        del frames[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2]
+    stack = stacks.get(tuple(frames))
+    if stack is None:
+        stack = Stack(recorder.next_id(), tuple(frames))
+        recorder.emit(stack)
+        stacks[stack.frames] = stack
+
+    node = _trie
+    for key in keys[:-1]:
+        node = node.setdefault(key, {})
+    node[keys[-1]] = stack.id
+    return stack.id
+
+
+def _file(frame: FrameType) -> File:
+    name = frame.f_code.co_filename
+    if name not in files:
+        path = name if name[:1] == "<" else abspath(name)
+        module = str(frame.f_globals.get("__name__", ""))
+        digest = digest_lines(linecache.getlines(name, frame.f_globals))
+        file = File(
+            recorder.next_id(), recorder.text(path), recorder.text(module), _role(path, module), digest
+        )
+        recorder.emit(file)
+        files[name] = file
+    return files[name]
+
+
+def _role(path: str, module: str) -> Role:
+    if path.startswith(_PYOPENCL):
+        return Role.PYOPENCL
+    if any(folder in path for folder in _INSTALLED):
+        return Role.LIBRARY
+    if normcase(path).startswith(normcase(_STANDARD)) or module.startswith("clshim."):
+        return Role.PYTHON
+    return Role.USER

@@ -1,0 +1,177 @@
+"""Records a call to pyopencl around a description of it.
+
+A description is a generator with the parameters of pyopencl's function. It yields the `Call`, is sent the
+result if the call succeeds, and records what that adds. pyopencl gets the program's arguments untouched,
+and no fault in a description reaches the program.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import WRAPPER_ASSIGNMENTS, wraps
+from sys import _getframe
+from types import FrameType
+from typing import Any, TypeAlias
+
+from clshim._shim import events, hostptr, inflight, memories, recorder, sites
+from clshim._trace.records import Call, Op, Return
+
+Steps: TypeAlias = Generator[Call, Any, None]
+Function: TypeAlias = Callable[..., Any]
+
+_ITERATED = ("wait_for", "mem_objects", "svms")
+
+
+@dataclass(frozen=True)
+class Target:
+    """`name` is `function` or `Class.method` in `pyopencl._cl`. `wrap` makes its replacement."""
+
+    name: str
+    wrap: Callable[[Any], Any]
+
+
+TARGETS: list[Target] = []
+
+
+def replaces(*names: str) -> Callable[[Function], Function]:
+    """Register a function that is given pyopencl's attribute and returns its replacement."""
+
+    def register(wrap: Function) -> Function:
+        TARGETS.extend(Target(name, wrap) for name in names)
+        return wrap
+
+    return register
+
+
+def describes(op: Op, *names: str) -> Callable[[Function], Function]:
+    """Register a description. `op` is recorded if it fails, as it does on arguments that pyopencl refuses."""
+
+    def register(description: Function) -> Function:
+        replaces(*names)(lambda original: traced(original, op, description))
+        return description
+
+    return register
+
+
+def named_like(original: Function) -> Callable[[Function], Function]:
+    """`functools.wraps` for nanobind's functions, some of which have None for a name."""
+    return wraps(
+        original, [name for name in WRAPPER_ASSIGNMENTS if isinstance(getattr(original, name, None), str)], ()
+    )
+
+
+def traced(original: Function, op: Op, description: Callable[..., Steps]) -> Function:
+    code = description.__code__
+    iterated = [(i, name) for i, name in enumerate(code.co_varnames[: code.co_argcount]) if name in _ITERATED]
+
+    @named_like(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not recorder.active:
+                return original(*args, **kwargs)
+            for position, name in iterated:
+                args = materialise(args, kwargs, position, name)
+
+            steps = misfit = None
+            try:
+                if memories.dead:
+                    memories.bury()
+                steps = description(*args, **kwargs)
+                call = next(steps)
+            except Exception as error:
+                recorder.pass_on_if_from_handler(error)
+                steps, misfit, call = None, repr(error), Call(op)
+            begin(call, _getframe().f_back)
+
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                failed(call.id, call.time, error)
+                raise
+
+            try:
+                recorder.emit(Return(call.id, recorder.clock() - recorder.origin - call.time))
+                if steps is None:
+                    raise RuntimeError(misfit)
+                try:
+                    steps.send(result)
+                except StopIteration:
+                    if call.blocking:
+                        after_wait(call)
+            except Exception as error:
+                recorder.fault(error)
+            return result
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return wrapper
+
+
+def materialise(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> tuple[Any, ...]:
+    """Turn an iterator into a list, since looking at it would use it up before pyopencl sees it."""
+    value = args[position] if position < len(args) else kwargs.get(name)
+    if value is None or type(value) is list or not isinstance(value, Iterator):
+        return args
+    if position < len(args):
+        return (*args[:position], list(value), *args[position + 1 :])
+    kwargs[name] = list(value)
+    return args
+
+
+def begin(call: Call, caller: FrameType | None) -> None:
+    """Record a call before it is made, so that the trace names it should it crash or hang."""
+    try:
+        if call.blocking and inflight.watched:
+            inflight.before_wait(call)
+        call.id = recorder.next_id()
+        call.thread = recorder.thread.id
+        call.stack = sites.stack_id(caller)
+        call.time = recorder.clock() - recorder.origin
+        recorder.emit(call)
+    except Exception as error:
+        recorder.fault(error)
+
+
+def failed(call: int, start: int, error: BaseException) -> None:
+    with suppress(Exception):
+        summary = recorder.text(f"{type(error).__name__}: {error}").partition("\n")[0][:200]
+        recorder.emit(Return(call, recorder.now() - start, summary))
+
+
+def after_wait(call: Call) -> None:
+    if inflight.watched:
+        inflight.after_wait(call)
+    if hostptr.used and call.op is not Op.DROP_EVENT:
+        hostptr.after_wait()
+    events.collect_if_due()
+
+
+def record_unseen(call: Call) -> None:
+    """Record what pyopencl does in C++, or what the program learns, as a call that takes no time."""
+    if memories.dead:
+        memories.bury()
+    begin(call, _getframe())
+    recorder.emit(Return(call.id, 0))
+    if call.blocking:
+        after_wait(call)
+
+
+def observed(original: Function, observe: Function) -> Function:
+    """For what is no call worth a record: `observe` gets the result, then the arguments."""
+
+    @named_like(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = original(*args, **kwargs)
+            if recorder.active:
+                try:
+                    observe(result, *args, **kwargs)
+                except Exception as error:
+                    recorder.fault(error)
+            return result
+        except BaseException as error:
+            recorder.hide_frames(error)
+            raise
+
+    return wrapper

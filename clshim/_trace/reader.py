@@ -1,0 +1,95 @@
+"""Reads the whole records of a trace, also one that is cut off, damaged or still being written."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from msgspec import DecodeError
+from msgspec.msgpack import Decoder
+
+from clshim._errors import UsageError
+from clshim._trace.framing import HEADER, LONG, MAGIC, MAX_RECORD, VERSION, WINDOW, round_up
+from clshim._trace.records import Record
+
+_decode = Decoder(Record).decode
+
+
+class Reader:
+    """Iterating stops at the last whole record. Iterating again goes on from there.
+
+    Afterwards `padded` says that only padding is left, and `damaged` that something unreadable is.
+    """
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self.position = _header_length(self._read(0, 32), name)
+        self.padded = self.damaged = False
+
+    def __iter__(self) -> Iterator[Record]:
+        self.padded = self.damaged = False
+        while data := self._read(self.position, WINDOW):
+            if data[0] == 0:
+                if not self._skip_padding():
+                    return
+                continue
+            records, length = self._long_record(data) if data[0] == LONG else _short_records(data)
+            if not records:
+                self.damaged = True
+                return
+            self.position += length
+            yield from records
+
+    def _read(self, position: int, size: int) -> bytes:
+        self._file.seek(position)
+        return self._file.read(size)
+
+    def _long_record(self, data: bytes) -> tuple[list[Record], int]:
+        length = int.from_bytes(data[1:5], "little")
+        body = self._read(self.position + 5, min(length, MAX_RECORD))
+        try:
+            return [_decode(body)] if len(body) == length else [], 5 + length
+        except (DecodeError, UnicodeDecodeError, RecursionError):
+            return [], 0
+
+    def _skip_padding(self) -> bool:
+        boundary = round_up(self.position + 1)
+        # The next window is looked at first: once a live writer has begun it, this one is final.
+        more = any(self._read(boundary, 1))
+        padding = self._read(self.position, boundary - self.position)
+        if padding[0]:
+            return True
+        if any(padding):
+            self.damaged = True
+        elif more:
+            self.position = boundary
+            return True
+        else:
+            self.padded = True
+        return False
+
+
+def _short_records(data: bytes) -> tuple[list[Record], int]:
+    records: list[Record] = []
+    add = records.append
+    position, size = 0, len(data)
+    try:
+        while 0 < (length := data[position]) < LONG and (end := position + 1 + length) <= size:
+            add(_decode(data[position + 1 : end]))
+            position = end
+    except (IndexError, DecodeError, UnicodeDecodeError):
+        pass
+    return records, position
+
+
+def _header_length(start: bytes, name: str) -> int:
+    header = re.match(MAGIC + rb"(\d+)\n", start)
+    if header is None:
+        if HEADER.startswith(start):
+            raise UsageError(f"{name} is empty, or cut off before its first record")
+        raise UsageError(f"{name} is not a clshim trace")
+    if int(header[1]) > VERSION:
+        raise UsageError(
+            f"{name} has the newer trace format {int(header[1])}, and this clshim reads up to {VERSION}: "
+            "upgrade clshim"
+        )
+    return header.end()

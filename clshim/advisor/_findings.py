@@ -1,0 +1,87 @@
+"""What a rule reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from clshim._model.commands import Command
+from clshim._model.sites import Location, Site
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    """The result can be wrong or the program can crash, on this device or another."""
+    WARNING = "warning"
+    """Waste above the rule's threshold that the user can remove."""
+    NOTE = "note"
+    """Smaller waste, or advice."""
+
+    def at_least(self, level: "Severity") -> bool:
+        return rank(self) <= rank(level)
+
+
+def rank(severity: Severity) -> int:
+    return list(Severity).index(severity)
+
+
+@dataclass(frozen=True)
+class Related:
+    """Another end of a finding, such as where the buffer was created."""
+
+    location: Location
+    role: str
+
+    @property
+    def file(self) -> str:
+        return self.location.file
+
+    @property
+    def line(self) -> int:
+        return self.location.line
+
+
+@dataclass(frozen=True)
+class Saving:
+    """What a fix is worth on the device that ran: `share` of the cost of `commands`, plus `seconds`.
+
+    `seconds` is negative for work that the fix adds. The advisor gives each command's cost to one finding.
+    """
+
+    commands: Sequence[Command] = field(default=(), repr=False)
+    share: float = 1.0
+    seconds: float = 0.0
+    calibrated: float | None = None
+    """What it is worth by the calibration of the judged device, for when that is not the one that ran."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One cause, however often it occurred. The advisor fills in `rule` and `saving_seconds`."""
+
+    severity: Severity
+    location: Location
+    message: str
+    """One sentence that says what happened, with no full stop."""
+    fix: str
+    """What to do. Lines after the first are code."""
+    count: int = 1
+    evidence: str = ""
+    """Counts, bytes and the driver's behaviour. Times in it say whether they are measured or estimated."""
+    related: tuple[Related, ...] = ()
+    commands: Sequence[Command] = field(default=(), repr=False, compare=False)
+    saving: Saving | None = field(default=None, repr=False, compare=False)
+    rule: str = ""
+    saving_seconds: float | None = None
+
+    @property
+    def file(self) -> str:
+        return self.location.file
+
+    @property
+    def line(self) -> int:
+        return self.location.line
+
+
+def inside_library(site: Site) -> tuple[Related, ...]:
+    """The library's line that made a call on the user's behalf, if a library did."""
+    return () if site.decided_at is None else (Related(site.decided_at, f"inside {site.library}"),)

@@ -1,0 +1,32 @@
+"""The device that a run is judged as."""
+
+from dataclasses import dataclass, field
+
+from clshim._devices import Calibration, Profile, detect
+from clshim._model.objects import Device
+
+
+@dataclass(frozen=True)
+class Target:
+    _chosen: Profile | None = None
+    _calibrations: tuple[Calibration, ...] = ()
+    _detected: dict[Device, Profile] = field(default_factory=dict, repr=False, compare=False)
+
+    def profile(self, device: Device) -> Profile:
+        """How the commands that ran on `device` are to be judged."""
+        return self._chosen or self._detect(device)
+
+    def ran_on(self, device: Device) -> bool:
+        """Whether the judged device is the one that ran, so that the run's times say something about it."""
+        chosen = self._chosen
+        if chosen is None:
+            return True
+        if chosen.calibration is not None:
+            return chosen.calibration.matches(device._info)
+        return chosen.name == self._detect(device).name
+
+    def _detect(self, device: Device) -> Profile:
+        if device not in self._detected:
+            measured = next((c for c in self._calibrations if c.matches(device._info)), None)
+            self._detected[device] = detect(device._info, measured)
+        return self._detected[device]

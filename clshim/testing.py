@@ -1,0 +1,104 @@
+"""Tests a rule, built-in or your own, on real programs."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from clshim._model.load import load
+from clshim._reports import text
+from clshim._rulebook import find_rule
+from clshim._runner.child import environment
+from clshim._settings import Settings
+from clshim._trace.files import open_trace, paths_of
+from clshim._trace.options import Options
+from clshim.advisor import Finding, Run, Severity
+from clshim.advisor._engine import Report, advise
+
+__all__ = ["Traced", "check_rule", "trace"]
+
+_MARK = "# finding"
+_TARGET = "# targets:"
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A program's run under clshim, which can be judged any number of times."""
+
+    stdout: str
+    runs: Sequence[Run]
+    _rule_folders: tuple[Path, ...] = ()
+
+    def findings(self, rule: str | None = None, *, target: str | None = None) -> list[Finding]:
+        """Those of one rule, or of all. No settings file or stored calibration has a say."""
+        report = self._judge(target)
+        if rule is not None:
+            find_rule(rule, {known.name: known for known in report.rules})
+        return [finding for finding in report.findings if rule in (None, finding.rule)]
+
+    def report(self, *, target: str | None = None) -> str:
+        return text.render(self._judge(target))
+
+    def _judge(self, target: str | None) -> Report:
+        report = advise(self.runs, Settings(target=target, rule_folders=self._rule_folders))
+        broken = [spot for spot in report.blind_spots if spot.startswith(("The rule ", "clshim failed"))]
+        if broken:
+            raise AssertionError("\n".join(broken))
+        return report
+
+
+def trace(
+    script: Path | str, *args: str, rule_folders: Sequence[Path | str] = (), timeout: float = 300
+) -> Traced:
+    """Run a script under clshim in a process of its own. Raises AssertionError if it fails."""
+    with tempfile.TemporaryDirectory(prefix="clshim-") as directory:
+        options = Options(directory, "test")
+        command = [sys.executable, "--", str(script), *args]
+        done = subprocess.run(
+            command, env=environment(options), capture_output=True, text=True, timeout=timeout
+        )
+        if done.returncode:
+            raise AssertionError(f"{script} exited with status {done.returncode}:\n{done.stderr}")
+        runs = []
+        for path in paths_of(options):
+            with open_trace(path) as file:
+                runs.append(load(file, str(path)))
+    if not any(run.commands for run in runs):
+        raise AssertionError(f"{script} made no OpenCL call:\n{done.stderr}")
+    return Traced(done.stdout, runs, tuple(map(Path, rule_folders)))
+
+
+def check_rule(folder: Path | str) -> None:
+    """Raise AssertionError unless a rule's two programs show what they should.
+
+    The rule must fire on exactly the lines of `bad.py` that end in `# finding`. `good.py` must draw no
+    finding of the rule, and no warning or error of any other. Unless the finding is an error, both must
+    print the same. They are judged as each target in a `# targets: a, b` line of `bad.py`, or as what ran.
+    """
+    folder = Path(folder).resolve()
+    lines = (folder / "bad.py").read_text(encoding="utf-8-sig").splitlines()
+    marked = [
+        number for number, line in enumerate(lines, 1) if line.rstrip().endswith(("# finding", "// finding"))
+    ]
+    named = [line.removeprefix(_TARGET) for line in lines if line.startswith(_TARGET)]
+    targets: list[str | None] = [*" ".join(named).replace(",", " ").split()] or [None]
+    if not marked:
+        raise AssertionError(f"no line of {folder / 'bad.py'} ends in `{_MARK}`")
+
+    bad, good = (trace(folder / name, rule_folders=[folder.parent]) for name in ("bad.py", "good.py"))
+    for target in targets:
+        found = bad.findings(folder.name, target=target)
+        places = sorted({(Path(finding.file).resolve(), finding.line) for finding in found})
+        if places != [(folder / "bad.py", line) for line in marked]:
+            raise AssertionError(
+                f"expected {folder.name} on lines {marked} of bad.py:\n{bad.report(target=target)}"
+            )
+        if any(
+            f.rule == folder.name or f.severity.at_least(Severity.WARNING)
+            for f in good.findings(target=target)
+        ):
+            raise AssertionError(f"good.py is not clean:\n{good.report(target=target)}")
+        if bad.stdout != good.stdout and all(finding.severity is not Severity.ERROR for finding in found):
+            raise AssertionError(f"bad.py printed {bad.stdout!r}, but good.py printed {good.stdout!r}")

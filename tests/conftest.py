@@ -1,0 +1,32 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import settings
+from programs import write_program
+
+from clshim import testing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Or a test that runs on a terminal would ask which device to use.
+os.environ.setdefault("PYOPENCL_CTX", "0")
+
+
+@pytest.fixture(autouse=True)
+def _no_stored_calibration(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CLSHIM_CALIBRATION_DIR", str(tmp_path_factory.getbasetemp() / "no-calibrations"))
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes a program that starts with `programs.PRELUDE`, and returns its path."""
+    numbers = itertools.count()
+    return lambda body, **options: write_program(tmp_path / f"program{next(numbers)}.py", body, **options)
+
+
+@pytest.fixture
+def traced(script):
+    """Runs such a program under clshim, and returns a `clshim.testing.Traced`."""
+    return lambda body, **options: testing.trace(script(body, **options))
