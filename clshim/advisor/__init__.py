@@ -11,7 +11,9 @@ from clshim._trace.records import MemoryKind, Op, Origin
 from clshim._units import KiB, MiB, format_bytes, format_seconds, plural
 from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_library
 from clshim.advisor._helpers import group_by
+from clshim.advisor._placement import Placement, placement, zero_copy_code
 from clshim.advisor._target import Target
+from clshim.advisor._traffic import Traffic, copying_maps, map_bytes, traffic
 
 __all__ = [
     "Access",
@@ -30,6 +32,7 @@ __all__ = [
     "Op",
     "Origin",
     "Parameter",
+    "Placement",
     "Profile",
     "Program",
     "Queue",
@@ -40,9 +43,15 @@ __all__ = [
     "Severity",
     "Site",
     "Target",
+    "Traffic",
+    "copying_maps",
     "format_bytes",
     "format_seconds",
     "group_by",
     "inside_library",
+    "map_bytes",
+    "placement",
     "plural",
+    "traffic",
+    "zero_copy_code",
 ]

@@ -1,0 +1,92 @@
+"""Bytes that move because of how memory was allocated, gathered into one group for each cause."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from clshim._flags import MapFlags, MemFlags
+from clshim._model.commands import Command
+from clshim._model.objects import Mapping, Memory
+from clshim._model.run import Run
+from clshim._model.sites import Site
+from clshim._trace.records import Op
+from clshim.advisor._findings import Related, inside_library
+from clshim.advisor._helpers import group_by
+from clshim.advisor._placement import placement
+from clshim.advisor._target import Target
+
+_MAX_RELATED = 5
+
+_Use = tuple[Memory, Command, int]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The commands that move the bytes of some memories."""
+
+    site: Site
+    """Of the commands that move the most."""
+    size: int
+    """The bytes moved in all."""
+    memories: Sequence[Memory] = field(repr=False)
+    commands: Sequence[Command] = field(repr=False)
+
+    def related(self, role: str) -> tuple[Related, ...]:
+        """Where the memories were created, the commands' other lines in `role`, and any library's lines."""
+        created = dict.fromkeys(memory.site.location for memory in self.memories if memory.created)
+        created.pop(self.site.location, None)
+        sites = dict.fromkeys(command.site for command in self.commands)
+        others = [site.location for site in sites if site.location not in (self.site.location, *created)]
+        return (
+            *(Related(location, "created here") for location in list(created)[:_MAX_RELATED]),
+            *(Related(location, role) for location in list(dict.fromkeys(others))[:_MAX_RELATED]),
+            *(inside_library(self.memories[0].site) or inside_library(self.site)),
+        )
+
+
+def traffic(uses: Iterable[tuple[Memory, Command, int]]) -> list[Traffic]:
+    """Group uses, each a memory, a command and the bytes that it moves.
+
+    Memories that one line creates belong together, and so do those that are busiest on the same line.
+    """
+    merged: dict[object, tuple[Site, list[_Use]]] = {}
+    by_creation = group_by(uses, lambda use: (use[0].site.location, use[0].site.library, use[0].device))
+    for (_, library, device), group in by_creation.items():
+        sizes: Counter[Site] = Counter()
+        for _, command, size in group:
+            sizes[command.site] += size
+        ((site, _),) = sizes.most_common(1)
+        merged.setdefault((site.location, library, device), (site, []))[1].extend(group)
+    return [
+        Traffic(
+            site,
+            sum(size for _, _, size in group),
+            list(dict.fromkeys(memory for memory, _, _ in group)),
+            list(dict.fromkeys(command for _, command, _ in group)),
+        )
+        for site, group in merged.values()
+    ]
+
+
+def copying_maps(run: Run, target: Target) -> list[Mapping]:
+    """The mappings that move data on the judged device, without those of staging buffers."""
+
+    @cache
+    def copies(memory: Memory) -> bool:
+        return placement(memory, target.profile(memory.device)).zero_copy is False and not _is_staging(memory)
+
+    return [mapping for mapping in run.mappings if mapping.mapped and copies(mapping.memory.root)]
+
+
+def map_bytes(mapping: Mapping) -> int:
+    """What a map and its unmap move between them, where they copy."""
+    fetched = MapFlags.WRITE_INVALIDATE_REGION not in mapping.flags
+    sent_back = mapping.flags != MapFlags.READ and mapping.unmapped is not None
+    return mapping.size * (fetched + sent_back)
+
+
+def _is_staging(memory: Memory) -> bool:
+    """Mapped once, to serve as pinned host memory, and never used on the device."""
+    ops = [command.op for command in memory.commands[:4] if command.op is not Op.CREATE_MEMORY]
+    return MemFlags.ALLOC_HOST_PTR in memory.flags and ops in ([], [Op.MAP], [Op.MAP, Op.UNMAP])
