@@ -10,7 +10,7 @@ from rich.text import Text
 
 from clshim._calibrate.routes import Job, fastest_routes
 from clshim._devices.measurements import Curve, Measurements, Overlap, Placement
-from clshim._devices.verdicts import map_copies, overlaps, pinning_helps
+from clshim._devices.verdicts import is_noisy, map_copies, overlaps, pinning_helps
 from clshim._units import format_bytes, format_seconds
 
 _ANSWERS = {True: "yes", False: "no", None: "unsure"}
@@ -109,6 +109,8 @@ def _verdicts(measurements: Measurements) -> Iterator[tuple[str, str]]:
     def where(verdict: bool | None) -> str:
         return _list([placement for placement in copies if copies[placement] is verdict])
 
+    if is_noisy(measurements):
+        yield "noise", "high, so savings will be overstated: measure again on an idle machine"
     if copies:
         yield "zero-copy", where(False) or ("none for certain" if where(None) else "none")
     for name, verdict in (("maps copy", True), ("unsure", None)):

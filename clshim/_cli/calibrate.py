@@ -1,6 +1,7 @@
 """`clshim calibrate`: measure a device, print the result and store it."""
 
 import argparse
+import sys
 import tempfile
 
 from clshim._errors import UsageError
@@ -19,6 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    try:
+        return _calibrate(args.seconds)
+    except KeyboardInterrupt:
+        print("Interrupted; nothing was stored.", file=sys.stderr)
+        return 130
+
+
+def _calibrate(seconds: float) -> int:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -26,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     from clshim._calibrate.report import print_report
     from clshim._devices.store import calibration_directory, save
 
-    if not 0 < args.seconds <= _LONGEST:
+    if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be more than 0 and at most {_LONGEST}")
     directory = calibration_directory()
     try:
@@ -37,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
     device = choose_device()
     status = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    status.print(f"Measuring {device.name} for about {args.seconds:g} s. Keep the machine idle.")
+    status.print(f"Measuring {device.name} for about {seconds:g} s. Keep the machine idle.")
     # The bar is redrawn between cases only, since a thread that animates it would disturb the timings.
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
     with Progress(*columns, console=status, transient=True, auto_refresh=False) as progress:
@@ -48,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             if not status.is_terminal:
                 status.print(f"[{done + 1}/{len(CASES)}] {name}")
 
-        measurements = measure(device, CASES, args.seconds, starting)
+        measurements = measure(device, CASES, seconds, starting)
 
     output = Console(markup=False, highlight=False, emoji=False)
     print_report(measurements, output)

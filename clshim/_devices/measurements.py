@@ -112,7 +112,7 @@ class Measurements(Struct, frozen=True):
     """A case that was not measured is absent, and `failures` says why."""
 
     kind: str
-    format: int
+    format: Annotated[int, Meta(ge=1)]
     device: Identity
     memories: tuple[Memory, ...] = ()
     transfers: Transfers | None = None

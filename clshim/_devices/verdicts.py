@@ -13,6 +13,7 @@ _ENOUGH_FOR_A_COPY = 0.5
 
 _CLEARLY_FASTER = 1.4
 _ABOUT_AS_FAST = 1.15
+_BUSY = 1.4
 
 
 def fastest_copy(measurements: Measurements) -> float:
@@ -58,6 +59,12 @@ def pinning_helps(measurements: Measurements) -> bool | None:
 
 def overlaps(overlap: Overlap) -> bool | None:
     return is_faster(overlap.two_queues, overlap.one_queue)
+
+
+def is_noisy(measurements: Measurements) -> bool:
+    """Whether large transfers on average took so much longer than at best that their prices are too high."""
+    large = [curve[-1] for memory in measurements.memories for curve in (memory.write, memory.read)]
+    return sum(timing.median / timing.best for timing in large) > _BUSY * len(large)
 
 
 def measured_facts(measurements: Measurements, alignment: int | None) -> tuple[Fact, ...]:

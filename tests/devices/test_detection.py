@@ -1,0 +1,130 @@
+import pyopencl as cl
+import pytest
+from devices.samples import ACCELERATOR, CPU, H200_INFO, device
+
+from clshim._devices import PROFILES, detect, find_target
+from clshim._devices.probe import can_build, summarise
+from clshim._errors import UsageError
+from clshim._flags import MemFlags
+from clshim._shim.devices import describe
+
+AMD, POCL, NEO = (
+    "AMD Accelerated Parallel Processing",
+    "Portable Computing Language",
+    "Intel(R) OpenCL Graphics",
+)
+XE_HP = "cl_khr_icd cl_intel_create_buffer_with_properties cl_intel_subgroups"
+
+
+def intel(name, platform=NEO, version="OpenCL 3.0 NEO", **others):
+    return device(platform, name, "24.35.30872", version=version, **others)
+
+
+def mesa(vendor, driver="25.2.3", **others):
+    return detect(device("rusticl", "GPU", driver, vendor=vendor, **others))
+
+
+@pytest.mark.parametrize(
+    ("expected", "info"),
+    [
+        (
+            "cpu",
+            device(POCL, "pthread-skylake-avx512-Intel(R) Xeon(R)", "3.1+debian", kind=CPU, unified=True),
+        ),
+        ("cpu", device("renamed", "cpu-znver4", "7.1", kind=CPU, version="OpenCL 3.0 PoCL HSTR: cpu-x86_64")),
+        ("intel-cpu", device("Intel(R) OpenCL", "AMD EPYC 9B45", "2026.22.11.0", kind=CPU, unified=True)),
+        ("intel-cpu", device("Intel(R) CPU Runtime for OpenCL(TM) Applications", "Core i7", kind=CPU)),
+        ("nvidia", H200_INFO),
+        ("amd-discrete", device(AMD, "gfx1100", "3625.0 (HSA1.1,LC)")),
+        ("amd-discrete", device(AMD, "gfx90a:sramecc+:xnack-", "3602.0 (HSA1.1,LC)")),
+        ("amd-apu", device(AMD, "gfx1151", "3635.0 (HSA1.1,LC)", unified=True)),
+        ("amd-apu", device(AMD, "gfx90c:xnack-", "3602.0 (HSA1.1,LC)", unified=False)),
+        ("amd-apu-windows", device(AMD, "gfx1103", "3617.0 (PAL,LC)", unified=True)),
+        ("amd-discrete-windows", device(AMD, "Ellesmere", "3516.0 (PAL,HSAIL)")),
+        ("amd-legacy", device(AMD, "Tahiti", "1800.11 (VM)")),
+        ("intel-igpu", intel("Intel(R) Iris(R) Xe Graphics", unified=True)),
+        ("intel-igpu", intel("Intel(R) UHD Graphics 620", "Intel(R) OpenCL HD Graphics", unified=True)),
+        ("intel-igpu-mtl", intel("Intel(R) Arc(TM) Graphics", unified=True, extensions=XE_HP)),
+        ("intel-discrete", intel("Intel(R) Arc(TM) A770 Graphics", extensions=XE_HP)),
+        ("mali", device("ARM Platform", "Mali-G610 r0p0", unified=True)),
+        ("rusticl", device("rusticl", "Mali-G52 (Panfrost)", "25.0.7", unified=True)),
+        ("unknown", intel("Intel(R) Graphics", version="OpenCL 3.0 LEO", unified=True)),
+        ("unknown", intel("Intel(R) Graphics", unified=None)),
+        ("unknown", intel("Intel(R) HD Graphics", "Intel Gen OCL Driver", "OpenCL 2.0 beignet 1.3")),
+        ("unknown", device("Intel(R) FPGA Emulation Platform for OpenCL(TM)", "Emulator", kind=ACCELERATOR)),
+        ("unknown", device(AMD, "AMD FX(tm)-8350", "1800.11 (sse2,avx)", kind=CPU, unified=True)),
+        ("unknown", device("NVIDIA CUDA", "NVIDIA GB10", nvidia_integrated=True)),
+        ("unknown", device(POCL, "NVIDIA GeForce RTX 3060", vendor="NVIDIA Corporation")),
+        ("unknown", device("Apple", "Apple M2", unified=True)),
+        ("unknown", device("Apple", "AMD Radeon Pro 5500M Compute Engine", vendor="AMD")),
+        ("unknown", device("QUALCOMM Snapdragon(TM)", "QUALCOMM Adreno(TM) 740", unified=True)),
+        ("unknown", device("Clover", "AMD Radeon RX 580 Series", vendor="AMD")),
+        ("unknown", device("", "", "", kind=0, unified=None)),
+    ],
+)
+def test_drivers_are_told_apart(expected, info):
+    profile = detect(info)
+    assert (profile.name, profile.known, profile.is_cpu) == (
+        expected,
+        expected != "unknown",
+        info.type == CPU,
+    )
+
+
+def test_nothing_is_assumed_of_an_unknown_driver():
+    apple = detect(device("Apple", "Apple M2", unified=True))
+    assert (apple.shared_memory, apple.zero_copy_flag, apple.pinning_helps) == (None, None, None)
+
+
+def test_the_device_settles_what_its_profile_leaves_open():
+    assert detect(device(AMD, "Spectre", "1800.11 (VM)", unified=True)).shared_memory is True
+    assert detect(device(AMD, "Tahiti", "1800.11 (VM)")).zero_copy_flag is None
+    assert detect(intel("Intel(R) UHD Graphics", unified=True, svm_capabilities=11)).fine_svm is True
+    assert detect(intel("Intel(R) UHD Graphics", unified=True, svm_capabilities=1)).fine_svm is False
+
+
+def test_rusticl_depends_on_the_driver_beneath_it():
+    assert [mesa(vendor).host_ptr_alignment for vendor in ("AMD", "Intel", "Arm")] == [4096, 1, None]
+
+
+def test_older_rusticl_is_not_accused_of_copying():
+    assert mesa("AMD", "25.2.3").map_copies(MemFlags.READ_WRITE, 0, 4096) is True
+    assert mesa("Mesa/X.org", "22.3.6").map_copies(MemFlags.READ_WRITE, 0, 4096) is None
+
+
+def test_a_target_by_name():
+    assert find_target("amd-apu") is PROFILES["amd-apu"]
+    with pytest.raises(UsageError, match="unknown target 'nvida'; did you mean 'nvidia'"):
+        find_target("nvida")
+    with pytest.raises(UsageError, match="unknown target ''"):
+        find_target("")
+
+
+def test_the_running_device_builds_a_kernel():
+    assert can_build(cl.create_some_context(interactive=False).devices[0]) is None
+
+
+def test_a_device_that_cannot_build_gives_the_compilers_reason(monkeypatch):
+    monkeypatch.setattr("clshim._devices.probe._SOURCE", "__kernel void probe() { undeclared = 1; }")
+    reason = can_build(cl.create_some_context(interactive=False).devices[0])
+    assert "undeclared" in reason
+    assert "\n" not in reason
+
+
+def test_an_error_with_no_message_is_named():
+    assert summarise(MemoryError()) == "MemoryError"
+
+
+def test_the_running_device_is_recognised():
+    running = cl.create_some_context(interactive=False).devices[0]
+    profile = detect(describe(running))
+    assert profile.is_cpu == bool(running.type & cl.device_type.CPU)
+    names = {POCL: "cpu", "Intel(R) OpenCL": "intel-cpu"} if profile.is_cpu else {"NVIDIA CUDA": "nvidia"}
+    assert profile.name == {**names, "rusticl": "rusticl"}.get(running.platform.name, profile.name)
+
+
+@pytest.mark.system
+def test_pocl_is_the_cpu_target():
+    (pocl,) = (platform for platform in cl.get_platforms() if platform.name == POCL)
+    profile = detect(describe(pocl.get_devices(cl.device_type.CPU)[0]))
+    assert (profile.name, profile.shared_memory, profile.fine_svm) == ("cpu", True, True)
