@@ -11,6 +11,7 @@ class Certainty(Enum):
     REPORTED = "reported by the driver"
     SOURCE = "read in source"
     DOCUMENT = "vendor document"
+    OTHERS = "measured by others"
     UNCONFIRMED = "unconfirmed"
 
 

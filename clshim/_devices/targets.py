@@ -114,7 +114,7 @@ _AMD_LEGACY = (
     *_document(
         "AMD's OpenCL optimization guide, 1.2.1", {Topic.COPY_ENGINE: True, Topic.PROFILING_SERIALIZES: True}
     ),
-    *_measured("a GCN 1.0 GPU, outside this project", {Topic.ASYNC_COPY_GAINS: False}),
+    *cite(Certainty.OTHERS, "a GCN 1.0 GPU", {Topic.ASYNC_COPY_GAINS: False}),
 )
 
 _NEO = (

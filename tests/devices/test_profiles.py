@@ -105,6 +105,10 @@ def test_concurrency_and_svm():
     assert having(lambda profile: profile.svm_map_copies(fine=True)) == set()
 
 
+def test_only_what_was_run_is_called_measured():
+    assert having(lambda profile: Certainty.MEASURED in basis_of(profile)) == {"cpu", "intel-cpu", "nvidia"}
+
+
 def test_an_unconfirmed_fact_is_listed_but_decides_nothing():
     windows = PROFILES["amd-discrete-windows"]
     doubtful = [str(fact) for fact in facts_of(windows) if fact.certainty is Certainty.UNCONFIRMED]
