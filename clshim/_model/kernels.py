@@ -11,15 +11,19 @@ from clshim._trace.records import DeviceInfo
 
 def read_source(kernel: Kernel) -> str | None:
     """Fill in `kernel.source`. Returns why that is not possible, or not wholly."""
-    program = kernel.program
+    program = read_program_source(kernel.program)
+    if program.problem:
+        return program.problem
+    kernel.source = program.kernels.get(kernel.name)
+    return "its definition was not understood" if kernel.source is None else kernel.source.problem
+
+
+def read_program_source(program: Program) -> ProgramSource:
     if program.source is None:
-        return "its program came from a binary or from linking"
+        return ProgramSource({}, "its program came from a binary or from linking")
     if program._read is None:
         program._read = _read(program.source, program.options, program._headers, _device(program))
-    if program._read.problem:
-        return program._read.problem
-    kernel.source = program._read.kernels.get(kernel.name)
-    return "its definition was not understood" if kernel.source is None else kernel.source.problem
+    return program._read
 
 
 def accesses_of(invocation: Invocation, memories: Mapping[int, Memory]) -> tuple[Access, ...]:

@@ -1,12 +1,15 @@
 """The rule API. The built-in rules use nothing else. `docs/writing-a-rule.md` describes it."""
 
-from clshim._clc import Parameter
+from clshim._clc import FaultKind, Parameter
 from clshim._devices import Profile
 from clshim._flags import MapFlags, MemFlags, QueueFlags
+from clshim._model.async_copies import CopyMisuse, KernelCopies, KernelLine, async_copies
 from clshim._model.commands import Access, Command
 from clshim._model.objects import Device, Kernel, Mapping, Memory, Program, Queue
+from clshim._model.overlap import Overlap, concurrent_pairs, measure_overlap
 from clshim._model.run import Run
 from clshim._model.sites import Location, Site
+from clshim._model.turns import Turn, needless_turns
 from clshim._trace.records import MemoryKind, Op, Origin
 from clshim._units import KiB, MiB, format_bytes, format_seconds, plural
 from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_library
@@ -18,9 +21,13 @@ from clshim.advisor._traffic import Traffic, copying_maps, map_bytes, traffic
 __all__ = [
     "Access",
     "Command",
+    "CopyMisuse",
     "Device",
+    "FaultKind",
     "Finding",
     "Kernel",
+    "KernelCopies",
+    "KernelLine",
     "KiB",
     "Location",
     "MapFlags",
@@ -31,6 +38,7 @@ __all__ = [
     "MiB",
     "Op",
     "Origin",
+    "Overlap",
     "Parameter",
     "Placement",
     "Profile",
@@ -44,12 +52,17 @@ __all__ = [
     "Site",
     "Target",
     "Traffic",
+    "Turn",
+    "async_copies",
+    "concurrent_pairs",
     "copying_maps",
     "format_bytes",
     "format_seconds",
     "group_by",
     "inside_library",
     "map_bytes",
+    "measure_overlap",
+    "needless_turns",
     "placement",
     "plural",
     "traffic",
