@@ -34,6 +34,11 @@ class Site:
     frames: tuple[Location, ...] = ()
     """All the way, from the innermost frame to the user's."""
 
+    @property
+    def third_party(self) -> bool:
+        """Whether `library` is another project, and not a layer of pyopencl."""
+        return self.library is not None and self.library.partition(".")[0] != "pyopencl"
+
 
 NOWHERE = Site(Location("<unknown>", 0))
 

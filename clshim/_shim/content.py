@@ -1,10 +1,11 @@
 """Fingerprints of host memory, and when a hash of all its bytes is worth its cost.
 
 Only equal digests show that two transfers held the same bytes. Unequal samples show that they did not,
-so a line that keeps moving new data soon pays for the sample alone.
+so a line that keeps moving new data soon pays for the sample alone. So does one whose data keeps changing
+only where the sample does not look, but for a few digests at growing intervals.
 """
 
-from collections import Counter
+from collections import Counter, OrderedDict
 
 from xxhash import xxh3_64_intdigest
 
@@ -21,12 +22,17 @@ _ALLOWANCE = 1 << 25
 _SUSPICION = 8
 """How many more transfers of a line are hashed whole once its data has turned up again."""
 
+_PATIENCE = 16
+"""How often a sample may turn up again with a new digest before only some of its returns are hashed."""
+
 _BLOCKS, _BLOCK = 128, 64
 _REMEMBERED = 4096
 
 _hashed: Counter[int] = Counter()
 _suspect: Counter[int] = Counter()
-_samples: dict[int, int] = {}
+_first_seen_at: OrderedDict[int, int] = OrderedDict()  # The stack of each sample that has been seen once.
+_returns: OrderedDict[int, int] = OrderedDict()  # For the others, how often since a digest last recurred.
+_digests: OrderedDict[int, int] = OrderedDict()  # Each with its sample.
 
 
 def take(subject: int, moment: Moment, data: Bytes, *, whole: bool) -> Fingerprint:
@@ -40,9 +46,14 @@ def take(subject: int, moment: Moment, data: Bytes, *, whole: bool) -> Fingerpri
 
 def of_transfer(call: int, stack: int, data: Bytes) -> Fingerprint:
     """Record what a call moved."""
+    start = recorder.clock()
     taken = take(call, Moment.TRANSFER, data, whole=False)
     if taken.sample is not None and _deserves_digest(stack, taken.sample, len(data)):
-        taken = take(call, Moment.TRANSFER, data, whole=True)
+        taken.digest = digest = xxh3_64_intdigest(data)  # type: ignore[arg-type]
+        if _digests.pop(digest, None) == taken.sample:
+            _remember(_returns, taken.sample, 0)
+        _remember(_digests, digest, taken.sample)
+        taken.overhead = recorder.clock() - start
     recorder.emit(taken)
     return taken
 
@@ -68,21 +79,33 @@ def forget() -> None:
     """Start afresh, so that what a recording hashes does not depend on the ones before it."""
     _hashed.clear()
     _suspect.clear()
-    _samples.clear()
+    _first_seen_at.clear()
+    _returns.clear()
+    _digests.clear()
 
 
 def _deserves_digest(stack: int, sample: int, size: int) -> bool:
-    earlier = _samples.pop(sample, None)
-    if len(_samples) >= _REMEMBERED:
-        _samples.pop(next(iter(_samples)), None)
-    _samples[sample] = stack
+    earlier = _first_seen_at.pop(sample, None)
     if earlier is not None:
-        suspect(earlier)
-        return True
+        suspect(earlier)  # Data that is new at that line comes back, so it needs a digest from the start.
+    if earlier is None and sample not in _returns:
+        _remember(_first_seen_at, sample, stack)
+    else:
+        returns = _returns.pop(sample, 0) + 1
+        _remember(_returns, sample, returns)
+        # Three in a row from each power of two, so that a download and its upload are both among them.
+        if returns < _PATIENCE or returns - (1 << returns.bit_length() - 1) < 3:
+            return True
     if _suspect[stack] > 0:
         _suspect[stack] -= 1
         return True
     return within_allowance(stack, size)
+
+
+def _remember(recent: OrderedDict[int, int], key: int, value: int) -> None:
+    recent[key] = value
+    if len(recent) > _REMEMBERED:
+        recent.popitem(last=False)
 
 
 def _sample(data: Bytes) -> int:

@@ -4,15 +4,19 @@ from clshim._clc import FaultKind, Parameter
 from clshim._devices import Profile
 from clshim._flags import MapFlags, MemFlags, QueueFlags
 from clshim._model.async_copies import CopyMisuse, KernelCopies, KernelLine, async_copies
+from clshim._model.builds import repeated_builds
 from clshim._model.commands import Access, Command
+from clshim._model.contents import RepeatedUpload, repeated_uploads, round_trips
+from clshim._model.lifetimes import Lifetime, lifetimes
 from clshim._model.objects import Device, Kernel, Mapping, Memory, Program, Queue
 from clshim._model.overlap import Overlap, concurrent_pairs, measure_overlap
 from clshim._model.run import Run
 from clshim._model.sites import Location, Site
 from clshim._model.turns import Turn, needless_turns
+from clshim._model.unused import unused_uploads
 from clshim._trace.records import MemoryKind, Op, Origin
 from clshim._units import KiB, MiB, format_bytes, format_seconds, plural
-from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_library
+from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_library, related_lines
 from clshim.advisor._helpers import group_by
 from clshim.advisor._placement import Placement, placement, zero_copy_code
 from clshim.advisor._target import Target
@@ -29,6 +33,7 @@ __all__ = [
     "KernelCopies",
     "KernelLine",
     "KiB",
+    "Lifetime",
     "Location",
     "MapFlags",
     "Mapping",
@@ -46,6 +51,7 @@ __all__ = [
     "Queue",
     "QueueFlags",
     "Related",
+    "RepeatedUpload",
     "Run",
     "Saving",
     "Severity",
@@ -60,11 +66,17 @@ __all__ = [
     "format_seconds",
     "group_by",
     "inside_library",
+    "lifetimes",
     "map_bytes",
     "measure_overlap",
     "needless_turns",
     "placement",
     "plural",
+    "related_lines",
+    "repeated_builds",
+    "repeated_uploads",
+    "round_trips",
     "traffic",
+    "unused_uploads",
     "zero_copy_code",
 ]

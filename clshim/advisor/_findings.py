@@ -1,6 +1,6 @@
 """What a rule reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -85,3 +85,9 @@ class Finding:
 def inside_library(site: Site) -> tuple[Related, ...]:
     """The library's line that made a call on the user's behalf, if a library did."""
     return () if site.decided_at is None else (Related(site.decided_at, f"inside {site.library}"),)
+
+
+def related_lines(sites: Iterable[Site], role: str, besides: Location | None = None) -> tuple[Related, ...]:
+    """The first five of the user's lines among `sites`, each once."""
+    locations = dict.fromkeys(site.location for site in dict.fromkeys(sites))
+    return tuple(Related(location, role) for location in locations if location != besides)[:5]

@@ -1,0 +1,154 @@
+"""Which uploads sent bytes that the device had before. Only a digest of all the bytes shows that."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from clshim._flags import MapFlags
+from clshim._model.commands import Command
+from clshim._model.lifetimes import is_exposed
+from clshim._model.objects import Device, Memory
+from clshim._model.run import Run
+from clshim._model.spans import Spans
+from clshim._trace.records import Op
+
+MIN_SIZE = 256
+"""Smaller transfers are flags, counters and parameters, which are often equal by chance."""
+
+
+@dataclass(frozen=True, slots=True)
+class RepeatedUpload:
+    """An upload of the bytes that `first` had sent to the same offset, and that nothing on the device changed."""
+
+    upload: Command
+    first: Command
+    displaced: bool
+    """Another upload had taken their place, so keeping them needs a further buffer."""
+
+
+@dataclass
+class Fates:
+    """What became of the uploads whose bytes were sent more than once."""
+
+    in_place: dict[Command, Command] = field(default_factory=dict)
+    """Those that changed nothing, each with the upload whose bytes were still there."""
+    changed: set[Command] = field(default_factory=set)
+    """Those whose bytes may have been altered, other than by an upload that replaced them all."""
+    replaced_at: dict[Command, int] = field(default_factory=dict)
+
+
+def round_trips(run: Run) -> Mapping[Command, Command]:
+    """The uploads that sent back what had just been downloaded from that device, each with the download."""
+    return run._once(_round_trips)
+
+
+def repeated_uploads(run: Run) -> Sequence[RepeatedUpload]:
+    """In order, without the round trips. Giving a kernel a fresh copy to change is no repeat."""
+    return run._once(_repeated_uploads)
+
+
+def fates(run: Run) -> Fates:
+    return run._once(_fates)
+
+
+def _hashed(commands: Sequence[Command]) -> list[Command]:
+    return [command for command in commands if command.size >= MIN_SIZE and command.digest is not None]
+
+
+def _device(transfer: Command) -> Device:
+    return transfer.queue.device if transfer.queue else transfer.accesses[0].memory.device
+
+
+def _round_trips(run: Run) -> dict[Command, Command]:
+    downloads = _hashed(run.of(Op.READ))
+    fetched = {download.digest for download in downloads}
+    uploads = [upload for upload in _hashed(run.uploads) if upload.digest in fetched] if fetched else []
+    if not uploads:
+        return {}
+
+    trips = {}
+    latest: dict[Hashable, Command] = {}
+    made_on_host: dict[Hashable, bool] = {}
+    for command in sorted([*downloads, *uploads], key=lambda command: command.index):
+        key = (command.digest, command.size, _device(command))
+        hosts_own = made_on_host.setdefault(key, command.op is not Op.READ)
+        if command.op is Op.READ:
+            latest[key] = command
+        # A result can equal what the host sends anyway, as when counters that are reset stay at zero.
+        elif (download := latest.pop(key, None)) and (not hosts_own or download.address == command.address):
+            trips[command] = download
+    return trips
+
+
+def _repeated_uploads(run: Run) -> list[RepeatedUpload]:
+    if run.has_gaps:
+        return []
+    fate, trips = fates(run), round_trips(run)
+    repeats = []
+    kept: dict[Hashable, tuple[Command, Command]] = {}  # The first and the latest.
+    for upload in _sent_again(run):
+        if upload in fate.in_place:
+            repeats.append(RepeatedUpload(upload, fate.in_place[upload], False))
+        elif upload not in fate.changed:
+            access = upload.accesses[0]
+            key = (upload.digest, upload.size, access.start, access._box, _device(upload))
+            first, latest = kept.get(key, (upload, upload))
+            kept[key] = (first, upload)
+            if first is not upload:
+                displaced = fate.replaced_at.get(latest, upload.index) < upload.index
+                repeats.append(RepeatedUpload(upload, first, displaced))
+    return _that_fit([repeat for repeat in repeats if repeat.upload not in trips], fate)
+
+
+def _that_fit(repeats: list[RepeatedUpload], fate: Fates) -> list[RepeatedUpload]:
+    """A line that streams more than half of the device's memory has to send it again."""
+    needed: Counter[Hashable] = Counter()
+    for first in {repeat.first for repeat in repeats if repeat.upload not in fate.in_place}:
+        needed[first.site] += first.size
+    return [r for r in repeats if 2 * needed[r.first.site] <= _device(r.first)._info.memory_size]
+
+
+def _sent_again(run: Run) -> list[Command]:
+    uploads = _hashed(run.uploads)
+    sent = Counter(upload.digest for upload in uploads)
+    return [u for u in uploads if sent[u.digest] > 1 and not is_exposed(u.accesses[0].memory.root)]
+
+
+def _fates(run: Run) -> Fates:
+    fate, followed = Fates(), set(_sent_again(run))
+    for root in {upload.accesses[0].memory.root for upload in followed}:
+        _follow(root, followed, fate)
+    return fate
+
+
+def _follow(root: Memory, followed: set[Command], fate: Fates) -> None:
+    held: Spans[Command] = Spans()
+    intact: dict[Hashable, Command] = {}
+    harmless: set[int] = set()  # Launches share their accesses, so most need one look-up.
+    for command in root.commands:
+        if id(command.accesses) in harmless:
+            continue
+        written = [a for a in command.accesses if a.memory.root is root and a.writes is not False]
+        if command.op is Op.MAP and (command.mapping is None or command.mapping.flags != MapFlags.READ):
+            written = list(command.accesses)
+        elif not written and command.op is Op.LAUNCH:
+            harmless.add(id(command.accesses))
+
+        for access in written:
+            if command in followed:
+                key = (command.digest, access.start, access.end, access._box)
+                there = intact.get(key)
+                if there is not None and there not in fate.changed and there not in fate.replaced_at:
+                    fate.in_place[command] = there
+                    continue
+                intact[key] = command
+                lost = held.put(access.start, access.end, command)
+            else:
+                lost = held.cut(access.start, access.end)
+            replaces = command.op is Op.WRITE and access.exact
+            for upload in lost:
+                old = upload.accesses[0]
+                if replaces and access.start <= old.start and old.end <= access.end:
+                    fate.replaced_at[upload] = command.index
+                else:
+                    fate.changed.add(upload)

@@ -1,0 +1,64 @@
+"""Which uploads nothing ever looked at."""
+
+from collections.abc import Mapping
+
+from clshim._model.commands import Command
+from clshim._model.contents import MIN_SIZE, fates
+from clshim._model.lifetimes import is_exposed, lifetimes
+from clshim._model.objects import Memory
+from clshim._model.run import Run
+from clshim._model.spans import Spans
+from clshim._trace.records import MemoryKind, Op
+
+_OVERWRITING = (Op.WRITE, Op.CREATE_MEMORY, Op.FILL, Op.COPY)
+
+
+def unused_uploads(run: Run) -> Mapping[Command, Command | None]:
+    """Each with the command that overwrote the last of its bytes, or None if some stayed until the end.
+
+    A kernel that is given the bytes counts as using them. If it only writes, it may still write only some.
+    """
+    return run._once(_unused_uploads)
+
+
+def _unused_uploads(run: Run) -> dict[Command, Command | None]:
+    uploads = [upload for upload in run.uploads if upload.size >= MIN_SIZE]
+    if run.has_gaps or not uploads:
+        return {}
+    # Sending the bytes that are there already changes nothing, so such an upload fares as the first does.
+    in_place = fates(run).in_place
+    followed = {upload for upload in uploads if upload not in in_place and upload.accesses[0].exact}
+    over = {life.memory for life in lifetimes(run) if life.all_uses_seen}
+    unused: dict[Command, Command | None] = {}
+    for root in {upload.accesses[0].memory.root for upload in followed}:
+        if not is_exposed(root) and root.kind is not MemoryKind.SVM:
+            unused |= _unused_in(root, followed, in_place, root in over)
+    return {upload: unused[first] for upload in uploads if (first := in_place.get(upload, upload)) in unused}
+
+
+def _unused_in(
+    root: Memory, followed: set[Command], in_place: Mapping[Command, Command], is_over: bool
+) -> dict[Command, Command | None]:
+    unread: Spans[Command] = Spans()
+    used: set[Command] = set()
+    overwritten: dict[Command, Command | None] = {}
+    waiting = False
+    for command in root.commands:
+        if not (waiting or command in followed) or command in in_place:
+            continue
+        for access in command.accesses:
+            if access.memory.root is not root:
+                continue
+            if command in followed:
+                overwritten |= dict.fromkeys(unread.put(access.start, access.end, command), command)
+            elif command.op not in _OVERWRITING or access.reads:
+                used.update(unread.cut(access.start, access.end))
+            elif access.exact:
+                overwritten |= dict.fromkeys(unread.cut(access.start, access.end), command)
+        waiting = bool(unread)
+
+    if is_over:
+        overwritten |= dict.fromkeys(unread.values())
+    else:
+        used.update(unread.values())
+    return {upload: by for upload, by in overwritten.items() if upload not in used}
