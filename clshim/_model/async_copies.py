@@ -80,7 +80,8 @@ def _in_program(program: Program, launches: dict[str, list[Command]]) -> Iterato
 
     @cache
     def placed(line: SourceLine) -> KernelLine:
-        place = locate(line, near)
+        # The second search starts a folder higher, for a script in a subfolder of its project.
+        place = locate(line, near) or locate(line, [file.parent for file in near])
         location = Location(str(place[0]), place[1], line.text) if place else program.site.location
         return KernelLine(location, line.text.strip())
 

@@ -1,0 +1,207 @@
+"""Transfers and kernels that take turns, on a device that could run them at once."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clshim.advisor import (
+    Command,
+    Device,
+    Finding,
+    Kernel,
+    KiB,
+    MiB,
+    Op,
+    Profile,
+    QueueFlags,
+    Related,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    Turn,
+    format_bytes,
+    format_seconds,
+    group_by,
+    inside_library,
+    measure_overlap,
+    needless_turns,
+    plural,
+)
+
+# On the device that ran, only the times tell whether there is much to gain.
+NEEDS_CLOCK = True
+
+_DOUBLE_BUFFER = """\
+def pinned(like):
+    buffer = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, like.nbytes)
+    flags = cl.map_flags.READ | cl.map_flags.WRITE
+    return cl.enqueue_map_buffer(queue, buffer, flags, 0, like.shape, like.dtype)[0]
+queues = [cl.CommandQueue(context) for _ in range(2)]
+buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, chunks[0].nbytes) for _ in queues]
+staging, events = [pinned(chunks[0]) for _ in queues], [[], []]
+for number in range(len(chunks) + 2):
+    lane = number % 2
+    if number >= 2:
+        cl.wait_for_events(events[lane])
+        results[number - 2] = staging[lane]
+    if number < len(chunks):
+        staging[lane][...] = chunks[number]
+        events[lane] = [
+            cl.enqueue_copy(queues[lane], buffers[lane], staging[lane], is_blocking=False),
+            kernel(queues[lane], (chunks[0].size,), None, buffers[lane]),
+            cl.enqueue_copy(queues[lane], staging[lane], buffers[lane], is_blocking=False),
+        ]
+        queues[lane].flush()"""
+
+
+@dataclass
+class _Loop:
+    turns: list[Turn]
+    last: int
+
+
+def check(
+    run: Run,
+    target: Target,
+    *,
+    min_size: int = 256 * KiB,
+    min_passes: int = 4,
+    min_bytes: int = 8 * MiB,
+    min_gain: float = 0.1,
+) -> Iterator[Finding]:
+    for device in run.devices:
+        profile = target.profile(device)
+        # With shared memory the better cure is not to copy at all.
+        if not profile.copy_engine or profile.shared_memory:
+            continue
+        for loop in _loops(needless_turns(run, device, min_size), min_passes):
+            if sum(turn.transfer.size for turn in loop.turns) >= min_bytes:
+                yield from _judge(run, target, device, loop.turns, min_gain)
+
+
+def _loops(turns: list[Turn], min_passes: int) -> list[_Loop]:
+    """A line that serves one kernel again and again is in a loop. Lines that alternate are in the same."""
+    loops: list[_Loop] = []
+    for line in group_by(turns, lambda t: (t.transfer.site.location, _kernel_name(t.own_launch))).values():
+        if len({turn.own_launch for turn in line}) + 1 < min_passes:  # The first pass has nothing before it.
+            continue
+        indices = [command.index for turn in line for command in (turn.transfer, turn.own_launch)]
+        if loops and min(indices) <= loops[-1].last:
+            loops[-1].turns += line
+            loops[-1].last = max(loops[-1].last, *indices)
+        else:
+            loops.append(_Loop(line, max(indices)))
+    return loops
+
+
+def _judge(run: Run, target: Target, device: Device, turns: list[Turn], min_gain: float) -> Iterator[Finding]:
+    transfers = list(dict.fromkeys(turn.transfer for turn in turns))
+    first, last = min(t.other_launch.index for t in turns), max(t.own_launch.index for t in turns)
+    queues = {launch.queue for turn in turns for launch in (turn.own_launch, turn.other_launch)}
+    launches = [c for c in run.commands[first : last + 1] if c.op is Op.LAUNCH and c.queue in queues]
+    uploads = [turn for turn in turns if turn.transfer.op is not Op.READ]
+    leading = uploads or turns
+    site = max(leading, key=lambda turn: turn.transfer.size).transfer.site
+    independent = 4 * sum(turn.independent for turn in leading) >= 3 * len(leading)
+
+    saving = None
+    overlap = measure_overlap(run, transfers, launches) if target.ran_on(device) else None
+    if overlap is None:
+        worthwhile = any(
+            map(_has_loop, {k.invocation.kernel for k in launches if _is_users(k) and k.invocation})
+        )
+        times = "none overlaps, and at best the shorter of transfers and kernels hides behind the longer"
+    elif overlap.to_gain <= min_gain * (overlap.copying + overlap.kernels):
+        return
+    else:
+        worthwhile = True
+        saving = Saving(transfers, share=overlap.to_gain / overlap.copying)
+        times = (
+            f"transfers took {format_seconds(overlap.copying)} "
+            f"and kernels {format_seconds(overlap.kernels)}, "
+            f"overlapping for {format_seconds(overlap.achieved)} (measured), "
+            f"so at most {format_seconds(overlap.to_gain)} can be gained (estimated)"
+        )
+
+    obstacles = ", ".join(_obstacles(turns, target.profile(device)))
+    yield Finding(
+        severity=Severity.WARNING if independent and worthwhile and not site.library else Severity.NOTE,
+        location=site.location,
+        count=len(transfers),
+        message=f"{plural(len(transfers), 'transfer')} take turns with kernels that could run meanwhile",
+        evidence=f"{format_bytes(sum(t.size for t in transfers))}; {times}; what prevents it: {obstacles}",
+        fix=_fix(site.library, independent),
+        related=(*(end for end in _ends(turns) if end.location != site.location), *inside_library(site)),
+        commands=transfers,
+        saving=saving,
+    )
+
+
+def _obstacles(turns: list[Turn], profile: Profile) -> Iterator[str]:
+    yield from dict.fromkeys(reason for turn in turns for reason in _what_orders(turn))
+    if profile.pinning_helps and any(turn.transfer.mapping is None for turn in turns):
+        yield "pageable host memory"
+    queues = {command.queue for turn in turns for command in (turn.transfer, turn.other_launch)}
+    if profile.profiling_serializes and any(q and QueueFlags.PROFILING_ENABLE in q.flags for q in queues):
+        yield "profiling, which serializes commands on this driver"
+
+
+def _what_orders(turn: Turn) -> list[str]:
+    earlier, later = sorted((turn.transfer, turn.other_launch), key=lambda command: command.index)
+    reasons = []
+    if earlier.queue is later.queue and later.queue is not None and later.queue.in_order:
+        reasons.append("one in-order queue")
+    wait = earlier.waited_by
+    if wait is not None and wait.index < later.index:
+        host_waits = {
+            Op.WAIT: "waits on the host",
+            Op.FINISH: "waits on the host",
+            Op.DROP_EVENT: "dropped events",
+        }
+        reasons.append(host_waits.get(wait.op, "blocking calls"))
+    return reasons or ["events that chain each pass to the one before"]
+
+
+def _ends(turns: list[Turn]) -> list[Related]:
+    ends = [
+        Related(t.transfer.site.location, "downloaded here" if t.transfer.op is Op.READ else "uploaded here")
+        for t in turns
+    ]
+    ends += [
+        Related(turn.other_launch.site.location, "the kernel that could run meanwhile") for turn in turns
+    ]
+    if (queue := turns[0].other_launch.queue) and queue.created:
+        ends.append(Related(queue.site.location, "its queue"))
+    return list(dict.fromkeys(ends))[:6]
+
+
+def _fix(library: str | None, independent: bool) -> str:
+    condition = "" if independent else " This works only if no pass needs the result of the one before."
+    if library:
+        return (
+            f"If {library} takes a queue and can transfer without blocking, give alternate passes a queue "
+            f"each; if not, only the library can fix this.{condition}"
+        )
+    return (
+        "Double-buffer: let passes alternate between two plain queues, each with its own buffers and "
+        f"pinned memory, and keep the events.{condition}\n{_DOUBLE_BUFFER}"
+    )
+
+
+def _kernel_name(launch: Command) -> str:
+    return launch.invocation.kernel.name if launch.invocation else ""
+
+
+def _is_users(launch: Command) -> bool:
+    """Generated kernels loop over the elements, however little they do with each."""
+    return launch.site.library is None
+
+
+def _has_loop(kernel: Kernel) -> bool:
+    """A kernel with no loop is over long before the bus has carried its data, so it hides little."""
+    text = kernel.program.source.text if kernel.program.source else ""
+    body = re.search(
+        rf"\bvoid\s+{kernel.name}\s*\((.*?)(?:\b(?:__)?kernel\s+(?:void|__)|\Z)", text, re.DOTALL
+    )
+    return body is not None and re.search(r"\b(for|while)\s*\(", body[1]) is not None

@@ -1,0 +1,52 @@
+"""Double-buffers on two queues, which profile only when PROFILE is set."""
+
+import os
+
+import numpy as np
+import pyopencl as cl
+
+SOURCE = """
+__kernel void iterate(__global float *samples, int steps) {
+    float x = samples[get_global_id(0)];
+    for (int i = 0; i < steps; i++) x = 3.5f * x * (1 - x);
+    samples[get_global_id(0)] = x;
+}
+"""
+SIZE, HOP = 1 << 22, 1 << 12
+
+context = cl.create_some_context(interactive=False)
+iterate = cl.Program(context, SOURCE).build().iterate
+# It takes far more work to keep a GPU busy.
+passes, steps = (8, 1) if context.devices[0].type & cl.device_type.CPU else (400, 4096)
+properties = cl.command_queue_properties.PROFILING_ENABLE if os.environ.get("PROFILE") else 0
+queues = [cl.CommandQueue(context, properties=properties) for _ in range(2)]
+
+
+def pinned(count):
+    buffer = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, 4 * count)
+    flags = cl.map_flags.READ | cl.map_flags.WRITE
+    return cl.enqueue_map_buffer(queues[0], buffer, flags, 0, (count,), np.float32)[0]
+
+
+signal = pinned(SIZE + passes * HOP)
+np.random.default_rng(0).random(out=signal, dtype=np.float32)
+results = [pinned(SIZE) for _ in queues]
+buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * SIZE) for _ in queues]
+events = [[], []]
+
+total = 0.0
+for number in range(passes + 2):
+    lane = number % 2
+    queue, buffer, result = queues[lane], buffers[lane], results[lane]
+    if number >= 2:
+        cl.wait_for_events(events[lane])
+        total += float(result[:HOP].sum())
+    if number < passes:
+        window = signal[number * HOP :][:SIZE]
+        events[lane] = [
+            cl.enqueue_copy(queue, buffer, window, is_blocking=False),
+            iterate(queue, (SIZE,), None, buffer, np.int32(steps)),
+            cl.enqueue_copy(queue, result, buffer, is_blocking=False),
+        ]
+        queue.flush()
+print(f"{total:.6e}")
