@@ -20,7 +20,7 @@ from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_
 from clshim.advisor._helpers import group_by
 from clshim.advisor._placement import Placement, placement, zero_copy_code
 from clshim.advisor._target import Target
-from clshim.advisor._traffic import Traffic, copying_maps, map_bytes, traffic
+from clshim.advisor._traffic import Traffic, copying_maps, map_bytes, map_commands, map_seconds_saved, traffic
 
 __all__ = [
     "Access",
@@ -68,6 +68,8 @@ __all__ = [
     "inside_library",
     "lifetimes",
     "map_bytes",
+    "map_commands",
+    "map_seconds_saved",
     "measure_overlap",
     "needless_turns",
     "placement",

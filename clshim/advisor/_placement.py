@@ -47,6 +47,8 @@ def placement(memory: Memory, profile: Profile) -> Placement:
     if not flags & MemFlags.USE_HOST_PTR:
         allocated = flags & MemFlags.ALLOC_HOST_PTR
         return _placed(copies, "an ALLOC_HOST_PTR buffer" if allocated else "a default buffer", on_host)
+    if not memory.address and copies != profile.map_copies(flags, 1, size):
+        return Placement(None, "its host address was not seen")
     if copies and profile.map_copies(flags, 0, 0) is False:
         return Placement(False, _failed_test(memory, profile), on_host, misaligned=True)
     return _placed(copies, "this USE_HOST_PTR buffer", on_host)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from clshim._devices import Profile
 from clshim._flags import MapFlags, MemFlags
 from clshim._model.commands import Command
 from clshim._model.objects import Mapping, Memory
@@ -84,6 +85,32 @@ def map_bytes(mapping: Mapping) -> int:
     fetched = MapFlags.WRITE_INVALIDATE_REGION not in mapping.flags
     sent_back = mapping.flags != MapFlags.READ and mapping.unmapped is not None
     return mapping.size * (fetched + sent_back)
+
+
+def map_commands(mappings: Iterable[Mapping]) -> list[Command]:
+    """Their maps and unmaps."""
+    return [command for mapping in mappings for command in (mapping.mapped, mapping.unmapped) if command]
+
+
+def map_seconds_saved(
+    mappings: Iterable[Mapping], profile: Profile, better: MemFlags | MapFlags
+) -> float | None:
+    """By the calibration: what aligned buffers with other flags, or maps with other flags, would save."""
+    calibration = profile.calibration
+    if calibration is None:
+        return None
+    saved = 0.0
+    kinds = Counter((m.memory.root.flags, m.memory.root.alignment, m.size, m.flags) for m in mappings)
+    for (flags, alignment, size, map_flags), count in kinds.items():
+        now = calibration.map_seconds(flags, alignment, size, map_flags)
+        if isinstance(better, MemFlags):
+            then = calibration.map_seconds(better, 0, size, map_flags)
+        else:
+            then = calibration.map_seconds(flags, alignment, size, better)
+        if now is None or then is None:
+            return None
+        saved += count * (now - then)
+    return saved if saved > 0 else None
 
 
 def _is_staging(memory: Memory) -> bool:
