@@ -1,1 +1,31 @@
-"""An advisor for pyopencl programs. Importing it patches nothing."""
+"""An advisor for pyopencl programs. Importing it patches nothing.
+
+PYTEST_DONT_REWRITE
+"""
+
+# Every traced process and every pytest run imports this file, so it imports nothing, not even `typing`.
+TYPE_CHECKING = False
+
+__all__ = [
+    "Recording",
+    "install",
+    "load_ipython_extension",
+    "record",
+    "uninstall",
+    "unload_ipython_extension",
+]
+
+if TYPE_CHECKING:
+    from clshim._magic import load_ipython_extension, unload_ipython_extension
+    from clshim._recording import Recording, install, record, uninstall
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module("clshim._magic" if "ipython" in name else "clshim._recording"), name)
+
+    def __dir__():
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -55,7 +55,7 @@ class Rule:
 
     @property
     def supersedes(self) -> tuple[str, ...]:
-        """Rules whose findings about the same commands have the same cause, or a fix that this one's replaces."""
+        """Rules whose findings about the same commands have the same cause, or a lesser fix."""
         return tuple(getattr(_load(self.folder), "SUPERSEDES", ()))
 
 
@@ -81,15 +81,23 @@ def find_rule(name: str, rules: dict[str, Rule]) -> Rule:
     return rules[name]
 
 
+def check_thresholds(rule: Rule, names: Iterable[str]) -> None:
+    try:
+        valid = rule.thresholds
+    except Exception:
+        return  # A rule that cannot be loaded is named in the report, and the others still run.
+    for name in names:
+        if name not in valid:
+            raise unknown(f"threshold of {rule.name}", name, valid)
+
+
 def chosen_rules(settings: Settings) -> list[Rule]:
     """Raises UsageError for a rule or threshold that does not exist."""
     rules = all_rules(settings)
     for name in (*settings.select, *settings.ignore):
         find_rule(name, rules)
     for name, thresholds in settings.thresholds.items():
-        valid = find_rule(name, rules).thresholds
-        for key in thresholds.keys() - valid.keys():
-            raise unknown(f"threshold of {name}", key, valid)
+        check_thresholds(find_rule(name, rules), thresholds)
     return [
         rule
         for name, rule in rules.items()

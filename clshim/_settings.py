@@ -18,3 +18,7 @@ class Settings:
     own_packages: tuple[str, ...] = ()
     """Installed packages whose lines count as the user's."""
     rule_folders: tuple[Path, ...] = ()
+    baseline: Path | None = None
+    """The file of findings that the project has accepted for now."""
+    root: Path = field(default_factory=Path.cwd)
+    """The project's folder. Baselines and SARIF name files relative to it."""

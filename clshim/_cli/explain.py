@@ -3,9 +3,9 @@
 import argparse
 import sys
 
+from clshim._configure import load_settings
 from clshim._reports.terminal import printable
 from clshim._rulebook import all_rules, find_rule
-from clshim._settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    rule = find_rule(args.rule, all_rules(Settings()))
+    rule = find_rule(args.rule, all_rules(load_settings()))
     examples = [path for name in ("bad.py", "good.py") if (path := rule.folder / name).is_file()]
     lines = [*rule.page.splitlines(), "", *(f"- Example: `{path}`" for path in examples)]
     page = "\n".join(map(printable, lines))

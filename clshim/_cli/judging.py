@@ -1,4 +1,4 @@
-"""The options that say how a run is judged and which reports are written, for the commands that share them."""
+"""The options that say how a run is judged and which reports are written."""
 
 import argparse
 import os
@@ -9,19 +9,22 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from clshim._errors import UsageError, unknown
-from clshim._rulebook import chosen_rules
+from clshim._configure import load_settings, override
+from clshim._errors import UsageError
 from clshim._settings import Settings
+from clshim._units import plural
 
 if TYPE_CHECKING:
     from clshim.advisor._engine import Report
 
 FAILED = 3
-_LEVELS = ("error", "warning", "note")
 
 # Each is an option, and a module of `_reports` with `render(report) -> str`.
 _FORMATS = {
     "json": "also write the report as JSON",
+    "html": "also write the report as a web page, with a timeline",
+    "perfetto": "also write every call and command as Chrome trace events, for Perfetto",
+    "sarif": "also write the findings as SARIF 2.1.0, for code scanning",
 }
 
 
@@ -37,6 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     judging.add_argument(
         "--fail-on", metavar="LEVEL", help="exit 3 on a finding this severe: error, warning or note"
     )
+    judging.add_argument("--baseline", metavar="FILE", type=Path, help="leave out the findings in this file")
+    judging.add_argument(
+        "--write-baseline", metavar="FILE", type=Path, help="accept this run's findings by writing them there"
+    )
     output = parser.add_argument_group("output")
     output.add_argument("--all", action="store_true", help="show every finding, not only the first few")
     for name, summary in _FORMATS.items():
@@ -47,21 +54,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepare(args: argparse.Namespace, inputs: Sequence[Path]) -> Settings:
     """Refuses whatever would otherwise fail only after the program has run."""
-    given = {
-        "target": args.target,
-        "select": args.select and tuple(args.select),
-        "ignore": args.ignore and tuple(args.ignore),
-        "fail_on": args.fail_on,
-    }
-    settings = replace(Settings(), **{name: value for name, value in given.items() if value is not None})
-    if settings.fail_on not in (None, *_LEVELS):
-        raise unknown("level", str(settings.fail_on), _LEVELS)
-    chosen_rules(settings)
-    if settings.target is not None:
-        from clshim._devices import find_target
+    # Settings can name code to load, so a script's own project counts, but not a folder that holds a trace.
+    starts = [path.parent for path in inputs if "program" in args]
+    settings = override(load_settings(*starts, Path()), vars(args), lambda key: f"--{key.replace('_', '-')}")
+    if args.write_baseline:
+        settings = replace(settings, baseline=None, fail_on=None)
+    elif settings.baseline:
+        from clshim import _baseline
 
-        find_target(settings.target)
-    check_outputs([getattr(args, name) for name in (*_FORMATS, "log_file")], inputs)
+        _baseline.read(settings)
+        inputs = [*inputs, settings.baseline]
+    check_outputs([getattr(args, name) for name in (*_FORMATS, "log_file", "write_baseline")], inputs)
     return settings
 
 
@@ -101,8 +104,24 @@ def deliver(report: "Report", args: argparse.Namespace, stream: TextIO | None) -
                 failures.append(f"cannot write {path}: {error.strerror}")
     if failures:
         raise UsageError("; ".join(failures))
+    if args.write_baseline:
+        _write_baseline(report, args.write_baseline, stream)
     level = report.settings.fail_on
     return FAILED if level and report.failures(Severity(level)) else 0
+
+
+def _write_baseline(report: "Report", path: Path, stream: TextIO | None) -> None:
+    from clshim import _baseline
+    from clshim._reports import terminal, wording
+
+    if not report.saw_calls or wording.interruptions(report):
+        reason = "the program did not end well" if report.saw_calls else "no OpenCL calls were seen"
+        raise UsageError(f"no baseline was written to {path}: {reason}")
+    entries = [(_baseline.entry_of(f, report.settings, report.runs), f.line) for f in report.findings]
+    count = _baseline.write(path, entries)
+    if stream is not None:
+        with suppress(OSError):
+            terminal.write([[(f"Wrote {plural(count, 'finding')} to the baseline {path}", "bold")]], stream)
 
 
 def _names(text: str) -> list[str]:

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
+from clshim._configure import load_settings
 from clshim._reports import terminal
 from clshim._rulebook import all_rules
-from clshim._settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    rules = all_rules(Settings())
+    rules = all_rules(load_settings())
     width = max(map(len, rules), default=0) + 2
     terminal.write(
         ([(name.ljust(width), "bold"), (rule.summary, "")] for name, rule in rules.items()), sys.stdout

@@ -33,7 +33,13 @@ def lines(report: Report, *, show_all: bool) -> Iterator[Line]:
         yield from finding_lines(finding, report.totals.seconds.run)
     if report.saw_calls and not report.findings:
         yield []
-        yield [(NOTHING_TO_FIX, "green")]
+        yield [("Nothing new to fix." if report.baselined else NOTHING_TO_FIX, "green")]
+    silenced = {"ignored by comment": report.ignored, "in the baseline": report.baselined}
+    if counts := [
+        f"{plural(len(findings), 'finding')} {how}" for how, findings in silenced.items() if findings
+    ]:
+        yield []
+        yield [(" · ".join(counts), "dim")]
 
     if report.blind_spots:
         yield []

@@ -2,21 +2,49 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
-from types import ModuleType
+from dataclasses import dataclass
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from pyopencl import _cl
 
 from clshim._shim import calls, constructors
-from clshim._shim.wrap import TARGETS
+from clshim._shim.wrap import TARGETS, Target
 
 __all__ = ["calls"]  # Imported for the targets that it registers.
 
 _STATIC = ("_Program.link", "Image._custom_init")
+_ALIASED_ANYWAY = ("__init__", "get_info", "get_profiling_info")
+"""pyopencl and the shim keep names of their own for these."""
 
+_reference_count: Callable[[Any], int] = getattr(sys, "getrefcount", lambda function: 0)  # CPython's alone.
+
+
+@dataclass(eq=False)
+class _Patch:
+    """It is made once and kept, so that a name taken during one recording works in the next."""
+
+    owner: Any
+    name: str
+    original: Any
+    """As the owner's dictionary holds it."""
+    function: Any
+    replacement: Any = None
+    own_references: int = 0
+    covered: bool = False
+    """A library put a patch of its own on top. That one stays, and still leads to ours."""
+
+    @property
+    def current(self) -> Any:
+        return vars(self.owner).get(self.name)
+
+    def references(self) -> int:
+        inner = _reference_count(_unwrapped(self.function)) if hasattr(self.function, "__func__") else 0
+        return _reference_count(self.function) + inner - self.own_references
+
+
+_patches: dict[str, _Patch] = {}
 _undo: list[Callable[[], None]] = []
-_functions: list[tuple[Any, Any]] = []  # Original and wrapper.
 
 problems: list[str] = []
 """What could not be patched, in words."""
@@ -25,32 +53,28 @@ problems: list[str] = []
 def apply() -> None:
     problems.clear()
     for target in TARGETS:
-        class_name, _, name = target.name.rpartition(".")
-        owner: Any = getattr(_cl, class_name, None) if class_name else _cl
-        if owner is None or name not in vars(owner):
-            continue  # Not in this version or build of pyopencl.
-        original = vars(owner)[name]
-        if not class_name:
-            _functions.append((original, target.wrap(original)))
-            continue
-        if name == "__init__":
-            _open_constructor(owner)
-        if isinstance(original, property):
-            replacement: Any = property(target.wrap(original.fget), doc=original.__doc__)
-        else:
-            replacement = target.wrap(getattr(owner, name))
-        if target.name in _STATIC:
-            replacement = staticmethod(replacement)
-        _undo.append(partial(_restore, owner, name, original, replacement))
-        setattr(owner, name, replacement)
-    _rebind({id(original): wrapper for original, wrapper in _functions})
+        patch = _patch_for(target)
+        if patch is not None and patch.owner is not _cl:
+            if patch.name == "__init__":
+                _open_constructor(patch.owner)
+            if patch.current is patch.original:
+                setattr(patch.owner, patch.name, patch.replacement)
+    _rebind({id(patch.original): patch.replacement for patch in _patches.values() if patch.owner is _cl})
     if unknown := unknown_functions():
         problems.append(f"This pyopencl has functions that clshim does not know: {', '.join(unknown)}.")
+    if escaped := _escaped():
+        problems.append(
+            f"Before recording began, {', '.join(escaped)} went into a local variable or an attribute, and "
+            "calls through that are not seen. Start recording earlier, or look the name up at each call."
+        )
 
 
 def remove() -> None:
-    _rebind({id(wrapper): original for original, wrapper in _functions})
-    _functions.clear()
+    _rebind({id(patch.replacement): patch.original for patch in _patches.values() if patch.owner is _cl})
+    for patch in _patches.values():
+        if patch.current is patch.replacement:
+            setattr(patch.owner, patch.name, patch.original)
+        patch.covered = patch.current is not patch.original  # Ours passes calls on while nothing records.
     while _undo:
         _undo.pop()()
 
@@ -60,17 +84,65 @@ def unknown_functions() -> list[str]:
     return sorted(name for name in vars(_cl) if name.lstrip("_").startswith("enqueue") and name not in known)
 
 
+def _patch_for(target: Target) -> _Patch | None:
+    class_name, _, name = target.name.rpartition(".")
+    owner: Any = getattr(_cl, class_name, None) if class_name else _cl
+    if owner is None or name not in vars(owner):
+        return None  # Not in this version or build of pyopencl.
+    patch = _patches.get(target.name)
+    if patch is None or not _still_fits(patch):
+        patch = _patches[target.name] = _Patch(owner, name, vars(owner)[name], getattr(owner, name))
+        others = patch.references()
+        if isinstance(patch.original, property):
+            patch.replacement = property(target.wrap(patch.original.fget), doc=patch.original.__doc__)
+        else:
+            patch.replacement = target.wrap(patch.function)
+        if target.name in _STATIC:
+            patch.replacement = staticmethod(patch.replacement)
+        patch.own_references = patch.references() - others
+    return patch
+
+
+def _still_fits(patch: _Patch) -> bool:
+    if patch.current is patch.original or patch.current is patch.replacement:
+        return True
+    return patch.covered and not _is_native(getattr(patch.owner, patch.name))
+
+
+def _unwrapped(function: Any) -> Any:
+    """pybind11's methods are wrapped in an `instancemethod`. Bound to an object, they hold what is inside."""
+    return getattr(function, "__func__", function)
+
+
+def _is_native(function: Any) -> bool:
+    return isinstance(_unwrapped(function), BuiltinFunctionType) or type(function).__module__ == "nanobind"
+
+
+def _escaped() -> list[str]:
+    """The originals that the program still holds, where `_rebind` does not reach.
+
+    How many references Python itself keeps depends on the version and the binding library, so the least
+    referenced function, or method, is the measure for the others.
+    """
+    escaped: list[str] = []
+    for of_module in (True, False):
+        counts = {
+            name: patch.references()
+            for name, patch in _patches.items()
+            if (patch.owner is _cl) == of_module
+            and _is_native(patch.function)
+            and patch.name not in _ALIASED_ANYWAY
+            and name not in _STATIC
+        }
+        escaped += (name for name, count in counts.items() if count > min(counts.values()))
+    return escaped
+
+
 def _open_constructor(cls: type) -> None:
     if not constructors.reaches_init(cls):
         _undo.append(constructors.take_ordinary_way(cls))
         if not constructors.reaches_init(cls):
             problems.append(f"On this Python, clshim cannot see the creation of {cls.__name__} objects.")
-
-
-def _restore(owner: type, name: str, original: Any, replacement: Any) -> None:
-    # A library's patch on top of ours stays. Ours passes calls through while nothing records.
-    if vars(owner).get(name) is replacement:
-        setattr(owner, name, original)
 
 
 def _rebind(replacements: dict[int, Any]) -> None:

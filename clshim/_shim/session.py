@@ -10,14 +10,17 @@ from threading import RLock
 from time import time_ns
 
 import pyopencl
+from msgspec.structs import replace
 
 from clshim._shim import content, events, hostptr, inflight, memories, patches, queues, recorder, sites
 from clshim._shim.calls import maps, programs
 from clshim._trace.files import new_path
 from clshim._trace.framing import HEADER, frame
 from clshim._trace.options import Options
-from clshim._trace.records import BlindSpot, End, Gone, Process, Record
+from clshim._trace.records import BlindSpot, End, File, Gone, Process, Record
 from clshim._trace.writer import Writer
+
+_MEMORY_LIMIT = 1 << 28
 
 _lock = RLock()
 _holds = 0
@@ -54,29 +57,62 @@ def let_go() -> None:
 
 
 class Recording:
-    """Records into memory from now until `stop()`, beside any other recording."""
+    """Records into memory from now until `stop()`, beside any other recording.
 
-    def __init__(self) -> None:
+    `name_file` gives the name under which a Python file is to be reported.
+    """
+
+    def __init__(self, name_file: Callable[[str], str] = str) -> None:
+        self._name_file = name_file
+        self._data = bytearray()
+        self._full = False
         hold()
-        self._data = bytearray(HEADER)
         with _lock:
+            if recorder.emit is _first_record_after_fork:
+                recorder.emit = recorder.discard
+                _open_file()
+            memories.bury()
             content.forget()
-            _attach(self._append)
+            self._first_id = recorder.next_id()
+            process = _process(None)
+            # Other threads go on. What they define is caught either way if listening comes first.
+            _listen(self._append)
+            self._head = HEADER + b"".join(map(self._frame, (process, *_definitions())))
 
     def so_far(self) -> bytes:
         """The trace up to now, in the format of a file."""
         _catch_up()
-        return bytes(self._data) + frame(End(recorder.now(), open=True))
+        return self._head + self._data + frame(End(recorder.now(), open=True))
+
+    def has_survivors(self) -> bool:
+        """Whether any memory that was first seen during the recording is still alive."""
+        memories.bury()
+        return max(memories.live, default=0) > self._first_id
 
     def stop(self) -> bytes:
-        trace = self.so_far()
-        with _lock:
-            _detach(self._append)
-        let_go()
-        return trace
+        try:
+            return self.so_far()
+        finally:
+            with _lock:
+                _detach(self._append)
+            let_go()
 
     def _append(self, record: Record) -> None:
-        self._data += frame(record)
+        if len(self._data) < _MEMORY_LIMIT:
+            self._data += self._frame(record)
+        elif not self._full:
+            self._full = True
+            reason = f"the recording reached its limit of {_MEMORY_LIMIT:,} bytes"
+            self._data += frame(
+                BlindSpot(f"Recording stopped early, and the program went on: {reason}.", True)
+            )
+
+    def _frame(self, record: Record) -> bytes:
+        return frame(replace(record, path=self._name_file(record.path)) if type(record) is File else record)
+
+
+def is_under_runner() -> bool:
+    return bool(_options.run)
 
 
 def record_to_file(options: Options, elapsed: int) -> None:
@@ -109,7 +145,10 @@ def close_file() -> None:
 def _open_file(start: int | None = None) -> None:
     global _writer
     _writer = Writer(new_path(_options, getpid()), _options.limit)
-    _attach(_writer.append, start)
+    memories.bury()
+    for record in (_process(start), *_definitions()):
+        _writer.append(record)
+    _listen(_writer.append)
 
 
 def _forked() -> None:
@@ -129,11 +168,9 @@ def _first_record_after_fork(record: Record) -> None:
         recorder.emit(record)
 
 
-def _attach(sink: Callable[[Record], None], start: int | None = None) -> None:
-    """Begin a trace with all that its records may refer to."""
-    memories.bury()
+def _process(start: int | None) -> Process:
     now = recorder.now()
-    process = Process(
+    return Process(
         _options.run,
         _options.job,
         recorder.text(node()),
@@ -146,17 +183,24 @@ def _attach(sink: Callable[[Record], None], start: int | None = None) -> None:
         recorder.hashing,
         now if start is None else start,
     )
-    for record in (
-        process,
+
+
+def _definitions() -> list[Record]:
+    """All that a trace's records may refer to. What is referred to is gathered last, so none is missing."""
+    objects = [*memories.definitions(), *maps.definitions()]
+    holders = list(queues.definitions())
+    stacks = list(sites.stacks.values())
+    return [
         *(BlindSpot(problem, gap=True) for problem in patches.problems),
         *recorder.threads.values(),
         *sites.files.values(),
-        *sites.stacks.values(),
-        *queues.definitions(),
-        *memories.definitions(),
-        *maps.definitions(),
-    ):
-        sink(record)
+        *stacks,
+        *holders,
+        *objects,
+    ]
+
+
+def _listen(sink: Callable[[Record], None]) -> None:
     _sinks.append(sink)
     _connect()
     recorder.begin_epoch()

@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 
+from clshim._baseline import split_known
+from clshim._comments import split_ignored
 from clshim._devices import Calibration, Profile, find_target, parse_calibration
 from clshim._errors import UsageError
 from clshim._model.objects import Device
 from clshim._model.run import Run, Totals
+from clshim._model.sites import Location
 from clshim._model.timeline import Seconds
-from clshim._rulebook import Rule, chosen_rules
+from clshim._rulebook import Rule, all_rules, chosen_rules
 from clshim._settings import Settings
 from clshim.advisor._findings import Finding, Severity, rank
+from clshim.advisor._portability import ALL, TARGETS, Portability, tabulate
 from clshim.advisor._pricing import priced
 from clshim.advisor._target import Target
 
@@ -35,6 +39,11 @@ class Report:
     """Errors first, and each severity by its saving."""
     totals: Totals
     blind_spots: Sequence[str]
+    portability: Portability | None = None
+    ignored: Sequence[Finding] = ()
+    """Silenced by a comment, and so not among `findings`."""
+    baselined: Sequence[Finding] = ()
+    """Silenced by the baseline."""
 
     @property
     def saw_calls(self) -> bool:
@@ -43,9 +52,10 @@ class Report:
     def failures(self, level: Severity) -> list[Finding]:
         """A rule that reads the clock could make a verdict flaky, so it counts only when selected by name."""
         rules = {rule.name: rule for rule in self.rules}
+        elsewhere = self.portability.beyond(self.findings) if self.portability else ()
         return [
             finding
-            for finding in self.findings
+            for finding in (*self.findings, *elsewhere)
             if finding.severity.at_least(level)
             and (finding.rule in self.settings.select or not rules[finding.rule].needs_clock)
         ]
@@ -53,6 +63,8 @@ class Report:
 
 def advise(runs: Sequence[Run], settings: Settings, notices: Iterable[str] = ()) -> Report:
     """`notices` are blind spots that the caller knows of."""
+    if settings.target == ALL:
+        return compared(replace(advise(runs, replace(settings, target=None), notices), settings=settings))
     rules = chosen_rules(settings)
     spots = list(notices)
     target = Target(find_target(settings.target) if settings.target else None, _calibrations(runs, spots))
@@ -71,16 +83,28 @@ def advise(runs: Sequence[Run], settings: Settings, notices: Iterable[str] = ())
         if not j.profile.known
     )
     findings = sorted(_merged(by_run), key=lambda f: (rank(f.severity), -(f.saving_seconds or 0), -f.count))
-    return Report(runs, settings, rules, judged, findings, _totals(runs), list(dict.fromkeys(spots)))
+    findings, ignored = split_ignored(findings, runs, all_rules(settings), spots)
+    findings, baselined = split_known(findings, settings, runs)
+    spots = list(dict.fromkeys(spots))
+    return Report(runs, settings, rules, judged, findings, _totals(runs), spots, ignored, baselined)
+
+
+def compared(report: Report, targets: Sequence[str] = TARGETS) -> Report:
+    """The report with its portability table, for which every rule runs again on each target."""
+    others = {name: advise(report.runs, replace(report.settings, target=name)) for name in targets}
+    spots = [spot for judged in (report, *others.values()) for spot in judged.blind_spots]
+    table = tabulate({name: judged.findings for name, judged in others.items()})
+    return replace(report, blind_spots=list(dict.fromkeys(spots)), portability=table)
 
 
 def _check(rule: Rule, run: Run, target: Target, settings: Settings, spots: list[str]) -> list[Finding]:
     try:
         found = rule.check(run, target, **settings.thresholds.get(rule.name, {}))
-        return [
-            replace(finding, rule=rule.name, severity=Severity(finding.severity)) for finding in found or ()
-        ]
-    except Exception as error:
+        findings = [replace(f, rule=rule.name, severity=Severity(f.severity)) for f in found or ()]
+        if not all(isinstance(end.location, Location) for f in findings for end in (f, *f.related)):
+            raise TypeError("a location must be a Location, such as `command.site.location`")
+        return findings
+    except (Exception, SystemExit) as error:
         spots.append(
             f"The rule {rule.name} failed, so its findings are missing: {type(error).__name__}: {error}"
         )

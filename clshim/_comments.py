@@ -1,0 +1,130 @@
+"""Finds the `# clshim: ignore[rule]` comments that apply to a finding."""
+
+import io
+import linecache
+import os
+import re
+import tokenize
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from clshim._errors import unknown
+from clshim._model.run import Run
+from clshim._model.sites import Location
+from clshim._trace.source import digest_lines
+from clshim._units import MiB
+from clshim.advisor._findings import Finding
+
+_MAX_BYTES = 4 * MiB
+_DIRECTIVE = re.compile(r"(?:#|//|/\*)\s*clshim\s*:\s*ignore\s*(?:\[([^\[\]]*)\])?")
+_C_COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)")
+_C_REACH = 20
+"""How many lines a statement in OpenCL C may go on for, either way."""
+
+
+class _Comment(NamedTuple):
+    line: int
+    text: str
+
+
+class _Source:
+    """The lines of a file in Python or in OpenCL C."""
+
+    def __init__(self, lines: list[str], *, python: bool) -> None:
+        self.lines = lines
+        self._python = python
+        self._ends: list[int] = []
+        self._comments: list[list[_Comment]] = [[]]
+        self._in_strings: set[int] = set()
+        if python and any("clshim" in line for line in lines):
+            with suppress(tokenize.TokenError, SyntaxError):
+                self._find_statements()
+
+    def comments_for(self, number: int) -> Iterator[_Comment]:
+        """Those on any line of the statement. In a kernel's string, both that in C and that in Python."""
+        yield from self._comments[bisect_left(self._ends, number)]
+        if not self._python or number in self._in_strings:
+            yield from self._c_comments(number)
+
+    def _find_statements(self) -> None:
+        begun = False
+        for token in tokenize.generate_tokens(iter(self.lines).__next__):
+            (first, _), (last, _) = token.start, token.end
+            if token.type == tokenize.COMMENT:
+                if begun:
+                    self._comments[-1].append(_Comment(first, token.string))
+            elif token.type == tokenize.NEWLINE:
+                self._ends.append(first)
+                self._comments.append([])
+                begun = False
+            elif token.type not in (tokenize.NL, tokenize.INDENT, tokenize.DEDENT):
+                begun = True
+                if "clshim" in token.string and last > first:
+                    self._in_strings.update(range(first, last + 1))
+
+    def _c_comments(self, number: int) -> Iterator[_Comment]:
+        def ends_statement(line: int) -> bool:
+            code = _C_COMMENT.sub("", self.lines[line - 1]).strip()
+            outside = self._python and line not in self._in_strings
+            return outside or not code or code[0] == "#" or code[-1] in ";{}"
+
+        first = last = number
+        while first > max(number - _C_REACH, 1) and not ends_statement(first - 1):
+            first -= 1
+        while last < min(number + _C_REACH, len(self.lines)) and not ends_statement(last):
+            last += 1
+        for line in range(first, last + 1):
+            yield from (_Comment(line, text) for text in _C_COMMENT.findall(self.lines[line - 1]))
+
+
+def split_ignored(
+    findings: Sequence[Finding], runs: Sequence[Run], rules: Collection[str], problems: list[str]
+) -> tuple[list[Finding], list[Finding]]:
+    """The findings that stand, and those that a comment silences. Faulty comments go into `problems`."""
+    digests = {file.path: file.digest for run in runs for file in run._files}
+    sources = {file: _read(file, digests.get(file)) for file in {finding.file for finding in findings}}
+    standing: list[Finding] = []
+    ignored: list[Finding] = []
+    for finding in findings:
+        named: list[str] = []
+        for line, text in _comments(finding.location, sources[finding.file], finding.file in digests):
+            for directive in _DIRECTIVE.finditer(text):
+                names = (directive[1] or "").replace(",", " ").split()
+                named += names
+                faults = [str(unknown("rule", name, rules)) for name in names if name not in rules]
+                for fault in faults if names else [f"name the rule, as in ignore[{finding.rule}]"]:
+                    problems.append(f"The comment at {finding.file}:{line} is not understood: {fault}")
+        (ignored if finding.rule in named else standing).append(finding)
+    return standing, ignored
+
+
+def _comments(location: Location, source: _Source | None, has_digest: bool) -> Iterator[_Comment]:
+    line = source.lines[location.line - 1] if source and 0 < location.line <= len(source.lines) else None
+    # A file that only holds kernels has no digest, so the line itself has to show that it is what ran.
+    if source and line and (has_digest or location.text.strip() in line):
+        return source.comments_for(location.line)
+    return iter([_Comment(location.line, location.text)])
+
+
+def _read(path: str, digest: int | None) -> _Source | None:
+    for lines in _copies(path):
+        if digest in (None, digest_lines(lines)):
+            return _Source(lines, python=digest is not None or path.endswith(".py"))
+    return None
+
+
+def _copies(path: str) -> Iterator[list[str]]:
+    """What this process remembers, which is all there is of a notebook cell, and then the file."""
+    remembered = linecache.cache.get(path, ())
+    if len(remembered) == 4:
+        yield remembered[2]
+    # A trace may name any path, such as that of a device or a pipe.
+    with suppress(OSError, ValueError, SyntaxError):
+        if os.path.isfile(path) and 0 < os.path.getsize(path) <= _MAX_BYTES:
+            with open(path, "rb") as file:
+                data = file.read(_MAX_BYTES)
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+            lines = io.StringIO(data.decode(encoding, "replace"), newline=None).readlines()
+            yield [line if line.endswith("\n") else line + "\n" for line in lines]

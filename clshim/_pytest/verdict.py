@@ -1,0 +1,65 @@
+"""Decides whether a test that otherwise passed meets its demands."""
+
+from dataclasses import dataclass, field
+
+from clshim._baseline import Entry, entry_of
+from clshim._pytest import budgets
+from clshim._pytest.marker import Demands
+from clshim._reports import text
+from clshim._reports.wording import NO_CALLS, place
+from clshim.advisor._engine import Report, advise
+from clshim.advisor._findings import Finding, Severity
+
+_NO_CALLS = (
+    f"clshim: {NO_CALLS} This test is marked for clshim, but there is nothing to judge. Calls made by "
+    "fixtures and by other processes do not count.\n"
+)
+
+
+@dataclass
+class Verdict:
+    """What the closing summary needs of a test."""
+
+    saw_calls: bool
+    faults: list[str] = field(default_factory=list)
+    """Why it failed, in a few words each."""
+    tolerated: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    baselined: list[str] = field(default_factory=list)
+    blind_spots: list[str] = field(default_factory=list)
+    entries: list[tuple[Entry, int]] = field(default_factory=list)
+    """For a new baseline, each with its line."""
+
+
+def verdict_on(
+    first: Report, demands: Demands, *, marked: bool, accept_findings: bool
+) -> tuple[Verdict, str]:
+    """Also returns the text of the failure, which is empty for a pass. `first` is for the first target."""
+    verdict = Verdict(first.saw_calls)
+    if not first.saw_calls:
+        verdict.faults = ["no OpenCL calls were seen"] if marked else []
+        spots = "".join(f"blind spot: {spot}\n" for spot in first.blind_spots)
+        return verdict, _NO_CALLS + spots if marked else ""
+
+    overspent = budgets.broken(first.runs[0], demands.budgets)
+    verdict.faults += (f"over {name}" for name in overspent)
+    texts = list(overspent.values())
+    for report in (first, *(advise(first.runs, settings) for settings in demands.by_target[1:])):
+        settings = report.settings
+        failures = [] if accept_findings else report.failures(Severity(settings.fail_on or Severity.WARNING))
+        verdict.faults += map(_label, failures)
+        verdict.tolerated += (_label(finding) for finding in report.findings if finding not in failures)
+        verdict.ignored += map(_label, report.ignored)
+        verdict.baselined += map(_label, report.baselined)
+        verdict.blind_spots += report.blind_spots
+        if accept_findings:
+            verdict.entries += ((entry_of(f, settings, report.runs), f.line) for f in report.findings)
+        if failures:
+            labels = ", ".join(dict.fromkeys(f"{f.severity}[{f.rule}]" for f in failures))
+            target = f" for target {settings.target}" if settings.target else ""
+            texts.append(f"clshim: {labels}{target}\n\n{text.render(report)}")
+    return verdict, "\n".join(texts)
+
+
+def _label(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.rule}] at {place(finding.location)}"

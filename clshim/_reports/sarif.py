@@ -1,0 +1,107 @@
+"""The report for code scanning, in SARIF 2.1.0."""
+
+import json
+import re
+from collections import Counter
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from xxhash import xxh3_64_hexdigest
+
+from clshim._baseline import entry_of
+from clshim._model.sites import Location
+from clshim._project import as_recorded, project_path
+from clshim._reports.wording import NO_CALLS, interruptions
+from clshim.advisor._engine import Report
+from clshim.advisor._findings import Finding
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_ROOT = "%SRCROOT%"
+
+
+def render(report: Report) -> str:
+    """Findings that a comment or the baseline silences are left out, as in the other formats."""
+    fired = {finding.rule for finding in report.findings}
+    rules = [rule for rule in report.rules if rule.name in fired]
+    indices = {rule.name: index for index, rule in enumerate(rules)}
+    fingerprints = _fingerprints(report)
+    troubles = interruptions(report) + ([] if report.saw_calls else [NO_CALLS])
+    run = {
+        "tool": {
+            "driver": {
+                "name": "clshim",
+                "version": version("clshim"),
+                "rules": [
+                    {
+                        "id": rule.name,
+                        "shortDescription": {"text": rule.summary or rule.name},
+                        "fullDescription": {"text": rule.summary or rule.name},
+                        "help": {"text": rule.page, "markdown": rule.page},
+                    }
+                    for rule in rules
+                ],
+            }
+        },
+        "invocations": [
+            {
+                "executionSuccessful": not troubles,
+                "toolExecutionNotifications": [
+                    {"level": level, "message": _message(text)}
+                    for level, texts in (("error", troubles), ("note", report.blind_spots))
+                    for text in texts
+                ],
+            }
+        ],
+        "results": [
+            _result(finding, report, indices[finding.rule], fingerprints[id(finding)])
+            for finding in report.findings
+        ],
+        "properties": {"ignored": len(report.ignored), "baselined": len(report.baselined)},
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _result(finding: Finding, report: Report, rule_index: int, fingerprint: str) -> dict[str, Any]:
+    paragraphs = (f"{finding.message}.", finding.evidence, f"Fix: {finding.fix}")
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity,  # SARIF has the same three.
+        "message": _message("\n\n".join(filter(None, paragraphs))),
+        "locations": [_location(finding.location, report)],
+        "relatedLocations": [
+            {"id": number, **_location(related.location, report), "message": _message(related.role)}
+            for number, related in enumerate(finding.related, 1)
+        ],
+        "occurrenceCount": max(finding.count, 1),
+        "partialFingerprints": {"clshim/v1": fingerprint},
+    }
+
+
+def _location(location: Location, report: Report) -> dict[str, Any]:
+    relative = project_path(location.file, report.settings.root, report.runs)
+    if relative is None:
+        artifact = {"uri": as_recorded(location.file).as_uri()}
+    else:
+        artifact = {"uri": quote(relative), "uriBaseId": _ROOT}
+    physical: dict[str, Any] = {"artifactLocation": artifact}
+    if location.line > 0:
+        physical["region"] = {"startLine": location.line}
+    return {"physicalLocation": physical}
+
+
+def _message(text: str) -> dict[str, str]:
+    """`[text](target)` would be an embedded link (section 3.11.6), and a kernel call can look like one."""
+    return {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)}
+
+
+def _fingerprints(report: Report) -> dict[int, str]:
+    """By the finding's `id`. Like an entry in a baseline, each stays the same when its line moves."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    fingerprints = {}
+    for finding in sorted(report.findings, key=lambda f: (f.line, f.message)):
+        identity = entry_of(finding, report.settings, report.runs).identity
+        seen[identity] += 1
+        fingerprints[id(finding)] = f"{xxh3_64_hexdigest(json.dumps(identity).encode())}:{seen[identity]}"
+    return fingerprints
