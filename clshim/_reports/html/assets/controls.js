@@ -1,0 +1,56 @@
+// Turns the mouse and the keyboard into changes of the view.
+
+/** The bars that the keys step through: those of the highlighted finding, if the lane has any. */
+function stops(lane) {
+  const bright = barsOfLane(lane).filter((bar) => !isDimmed(bar));
+  return bright.length ? bright : barsOfLane(lane);
+}
+
+function stepAlong(direction) {
+  if (view.bar === null) return chooseBar(nearestBar(stops(laneOf(0)), view.from));
+  const among = stops(laneOf(view.bar));
+  const next = direction > 0 ? among.find((bar) => bar > view.bar) : among.findLast((bar) => bar < view.bar);
+  chooseBar(next ?? view.bar);
+}
+
+/** Goes to the same call in the next lane, or else to whatever is nearest in time. */
+function stepAcross(direction) {
+  if (view.bar === null) return stepAlong(1);
+  const used = lanes.filter((lane) => lane.first < lane.last);
+  const lane = used[used.indexOf(laneOf(view.bar)) + direction];
+  if (lane === undefined) return;
+  const sameCall = barsOfLane(lane).findLast((bar) => bars.call[bar] === bars.call[view.bar]);
+  chooseBar(sameCall ?? nearestBar(stops(lane), bars.start[view.bar]));
+}
+
+const KEYS = {
+  ArrowLeft: (event) => (event.shiftKey ? pan(-0.2) : stepAlong(-1)),
+  ArrowRight: (event) => (event.shiftKey ? pan(0.2) : stepAlong(1)),
+  ArrowUp: () => stepAcross(-1),
+  ArrowDown: () => stepAcross(1),
+  Enter: () => view.bar !== null && show(...withMargin(extent([view.bar]), 2)),
+  "+": () => zoom(0.5),
+  "=": () => zoom(0.5),
+  "-": () => zoom(2),
+  0: () => show(...WHOLE),
+  Escape: () => update({ bar: null, finding: null, highlighted: null }),
+};
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || !(event.key in KEYS)) return;
+  event.preventDefault();
+  KEYS[event.key](event);
+}
+
+/** A plain turn of the wheel is left to scroll the page. A pinch on a touchpad comes with Ctrl. */
+function followMouse(plot) {
+  plot.over.addEventListener("dblclick", () => show(...WHOLE));
+  const onWheel = (event) => {
+    const { deltaX, deltaY } = event;
+    if (event.ctrlKey || event.metaKey) zoom(1.004 ** deltaY, plot.posToVal(event.offsetX, "x"));
+    else if (event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY)) pan((deltaX || deltaY) / plot.over.clientWidth);
+    else return;
+    event.preventDefault();
+  };
+  plot.over.addEventListener("wheel", onWheel, { passive: false });
+}

@@ -1,0 +1,44 @@
+// Connects the page's elements to the view. The scripts are joined into one module, with this one last.
+
+const byId = (id) => document.getElementById(id);
+
+function onClick(selector, action) {
+  for (const target of document.querySelectorAll(selector)) {
+    target.addEventListener("click", (event) => action(target, event));
+  }
+}
+
+const lanesPlot = lanesChart(byId("lanes"));
+followMouse(lanesPlot);
+if (memory) followMouse(memoryChart(byId("memory")));
+
+listeners.push((changes) => {
+  const width = view.to - view.from;
+  const [from, to] = [Math.max(view.from, 0), view.to].map((moment) => formatMoment(moment, width / 100));
+  byId("range").value = `${from} to ${to}`;
+  byId("highlight").value = view.finding ?? "";
+  if ("bar" in changes) byId("details").replaceChildren(...(view.bar === null ? [] : describe(view.bar)));
+});
+
+byId("lanes").addEventListener("keydown", onKey);
+byId("highlight").addEventListener("change", ({ target }) => chooseFinding(target.value ? Number(target.value) : null));
+onClick("#lanes .u-over", (over, event) => chooseBar(barAt(event.offsetX, event.offsetY, over.clientWidth)));
+onClick("#zoom-in", () => zoom(0.5));
+onClick("#zoom-out", () => zoom(2));
+onClick("#zoom-all", () => show(...WHOLE));
+onClick(".sortable th button", (button) => sortBy(button.parentElement));
+onClick("[data-finding]", (button) => {
+  chooseFinding(Number(button.dataset.finding));
+  byId("timeline").scrollIntoView({ block: "nearest" });
+  byId("lanes").focus({ preventScroll: true });
+});
+// In a notebook's frame, a link to a fragment would otherwise load the notebook's own address.
+onClick("nav a", (link, event) => {
+  event.preventDefault();
+  const section = document.querySelector(link.getAttribute("href"));
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
+});
+
+show(...WHOLE);

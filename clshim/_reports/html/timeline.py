@@ -1,0 +1,152 @@
+"""What the page's script needs to draw the timeline and describe a command. Times are in ns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clshim._model.clocks import Floats
+from clshim._model.commands import Command
+from clshim._reports.calls import Calls, Ints, Lane, nanoseconds, numbered, stacked, title
+from clshim._reports.html.bars import Bars, every_span, merged
+from clshim._reports.terminal import printable
+from clshim._reports.wording import place
+from clshim._units import plural
+from clshim.advisor._findings import Finding
+
+_MAX_LANES = 32
+_MAX_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Timeline:
+    data: dict[str, Any]
+    merged_calls: int
+    merged_lanes: int
+    untimed: int
+    """Commands that were enqueued, but have no device timestamps."""
+
+
+def build(calls: Calls, findings: Sequence[Finding], detail: int) -> Timeline | None:
+    if not calls.commands:
+        return None
+    spans = every_span(calls)
+    lanes, lane_of = _busiest(calls, spans)
+    spans = replace(spans, lane=lane_of[spans.lane])
+    accused = [calls.positions(finding.commands) for finding in findings]
+    alone = _in_detail(calls, accused, detail)
+    bars, bar_of = merged(spans, alone[spans.call], detail)
+    shown, call = np.unique(bars.call, return_inverse=True)
+
+    bounds = np.searchsorted(bars.lane, np.arange(len(lanes) + 1)).tolist()
+    row = np.zeros(len(call), np.int64)
+    for lane, first, last in zip(lanes, bounds, bounds[1:], strict=False):
+        single = first + np.flatnonzero(bars.count[first:last] == 1)
+        row[single] = np.minimum(stacked(lane, bars.start[single], bars.end[single])[0], _MAX_ROWS - 1)
+
+    data = {
+        "lanes": [
+            {**_describe(lane, calls), "first": first, "last": last}
+            for lane, first, last in zip(lanes, bounds, bounds[1:], strict=False)
+        ],
+        "bars": {
+            "startStep": np.diff(bars.start, prepend=0).tolist(),
+            "length": (bars.end - bars.start).tolist(),
+            "idle": (bars.end - bars.start - bars.busy).tolist(),
+            "kind": bars.kind.tolist(),
+            "row": row.tolist(),
+            "count": bars.count.tolist(),
+            "call": call.tolist(),
+        },
+        "findingSteps": _bars_of(accused, spans.call, bar_of),
+        **_details(calls, shown),
+    }
+    return Timeline(
+        data,
+        merged_calls=len(np.unique(spans.call[bars.count[bar_of] > 1])),
+        merged_lanes=len(calls.lanes) - _MAX_LANES if len(calls.lanes) > _MAX_LANES else 0,
+        untimed=int((np.isnan(calls.start) & (calls.queue >= 0)).sum()),
+    )
+
+
+def _busiest(calls: Calls, spans: Bars) -> tuple[list[Lane], Ints]:
+    """The lanes to draw, and which of them each lane of `calls` goes in."""
+    busy = np.bincount(spans.lane, spans.busy, len(calls.lanes))
+    kept = np.sort(np.argsort(-busy, kind="stable")[:_MAX_LANES])
+    lanes = [calls.lanes[number] for number in kept.tolist()]
+    lane_of = np.full(len(calls.lanes), -1, np.int64)
+    lane_of[kept] = np.arange(len(kept))
+    is_queue = np.array([lane.queue is not None for lane in calls.lanes])
+    for noun, among in (("other thread", ~is_queue), ("other queue", is_queue)):
+        if (rest := among & (lane_of < 0)).any():
+            lane_of[rest] = len(lanes)
+            lanes.append(Lane(-1, plural(int(rest.sum()), noun)))
+    return lanes, lane_of
+
+
+def _describe(lane: Lane, calls: Calls) -> dict[str, str]:
+    if lane.process < 0:
+        return {"name": lane.name, "detail": "merged"}
+    process = f"pid {calls.runs[lane.process]._process.pid} · " if len(calls.runs) > 1 else ""
+    return {"name": printable(process + lane.name), "detail": printable(lane.detail)}
+
+
+def _in_detail(calls: Calls, accused: Sequence[Ints], detail: int) -> NDArray[np.bool_]:
+    """The calls that keep bars of their own: the first, the longest, and the first of each finding."""
+    alone = np.full(len(calls.commands), len(calls.commands) <= detail)
+    share = detail // 3
+    alone[:share] = True
+    alone[np.argsort(-np.maximum(calls.left - calls.called, calls.device))[:share]] = True
+    for positions in accused:
+        alone[positions[: share // len(accused)]] = True
+    return alone
+
+
+def _bars_of(accused: Sequence[Ints], call_of_span: Ints, bar_of_span: Ints) -> list[list[int]]:
+    """Each finding's bars, as steps from one to the next."""
+    by_call = np.argsort(call_of_span, kind="stable")
+    firsts = np.flatnonzero(np.diff(call_of_span[by_call], prepend=-1))
+    lasts = np.append(firsts[1:], len(by_call)) - 1
+    # A call has up to three spans: its wait, the rest of it, and its command.
+    bars = bar_of_span[by_call[np.stack([firsts, (firsts + lasts) // 2, lasts])]]
+    return [np.diff(np.unique(bars[:, positions]), prepend=0).tolist() for positions in accused]
+
+
+def _details(calls: Calls, shown: Ints) -> dict[str, Any]:
+    commands = [calls.commands[position] for position in shown.tolist()]
+    called = calls.called[shown]
+    sites, site = numbered([command.site for command in commands])
+    texts, text = numbered([(title(c), _subject(c), calls.errors.get(c, "")) for c in commands])
+
+    def since_call(moments: Floats) -> list[int | None]:
+        return [None if ns != ns else round(ns) for ns in ((moments[shown] - called) * 1e9).tolist()]
+
+    return {
+        "sites": [
+            [printable(part) for part in (place(s.location), s.location.text.strip(), s.library or "")]
+            for s in sites
+        ],
+        "texts": [[printable(part) for part in parts] for parts in texts],
+        "calls": {
+            "site": site.tolist(),
+            "text": text.tolist(),
+            "kind": calls.kind[shown].tolist(),
+            "size": calls.size[shown].tolist(),
+            "calledStep": np.diff(nanoseconds(called), prepend=0).tolist(),
+            "waiting": nanoseconds(calls.waiting[shown]).tolist(),
+            "returned": since_call(calls.returned),
+            "queued": since_call(calls.queued),
+            "submit": since_call(calls.submit),
+            "start": since_call(calls.start),
+            "end": since_call(calls.end),
+        },
+    }
+
+
+def _subject(command: Command) -> str:
+    if command.invocation is not None:
+        return " \N{MULTIPLICATION SIGN} ".join(map(str, command.invocation.grid.global_size)) + " work-items"
+    made = " to ".join(f"memory from {place(access.memory.site.location)}" for access in command.accesses[:2])
+    return ", ".join(filter(None, ("blocking" if command.blocking and made else "", made)))
