@@ -1,0 +1,141 @@
+"""Large copies between host and device where both use the same memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from clshim.advisor import (
+    Command,
+    Finding,
+    KiB,
+    MemFlags,
+    MemoryKind,
+    MiB,
+    Op,
+    Profile,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    Traffic,
+    format_bytes,
+    group_by,
+    placement,
+    plural,
+    traffic,
+    zero_copy_code,
+)
+
+_ALIASING = (
+    "Host and kernels then share the same bytes: touch them only while they are mapped, "
+    "launch only after the unmap, and copy out what must outlast the next launch."
+)
+_MAP = """both_ways = cl.map_flags.READ | cl.map_flags.WRITE
+view, _ = cl.enqueue_map_buffer(queue, buffer, both_ways, 0, array.shape, array.dtype)
+with view.base:
+    ...  # produce the input in `view`, or use the result there"""
+
+
+def check(
+    run: Run,
+    target: Target,
+    *,
+    min_size: int = 256 * KiB,
+    min_bytes: int = 8 * MiB,
+    warn_count: int = 8,
+    warn_bytes: int = 32 * MiB,
+    warn_bytes_on_cpu: int = 1024 * MiB,
+) -> Iterator[Finding]:
+    large = [command for command in (*run.uploads, *run.of(Op.READ)) if command.size >= min_size]
+    for device, commands in group_by(large, lambda command: command.accesses[0].memory.device).items():
+        profile = target.profile(device)
+        flag = profile.zero_copy_flag
+        if not profile.shared_memory or flag is None:
+            continue
+        enough = warn_bytes_on_cpu if profile.is_cpu else warn_bytes
+        lesser = []
+        for copies in traffic(
+            (c.accesses[0].memory.root, c, c.size) for c in commands if _is_avoidable(c, profile)
+        ):
+            # Whoever copies through pinned memory has written for a discrete GPU on purpose.
+            deliberate = any(command.mapping for command in copies.commands)
+            repeated = len(copies.commands) >= warn_count and copies.size >= enough
+            if repeated and not deliberate and _library(copies) is None:
+                yield replace(_finding(copies, profile, flag), severity=Severity.WARNING)
+            else:
+                lesser.append(copies)
+        for group in group_by(lesser, _library).values():
+            if (copies := _together(group)).size >= min_bytes:
+                yield _finding(copies, profile, flag)
+
+
+def _is_avoidable(command: Command, profile: Profile) -> bool:
+    access = command.accesses[0]
+    memory = access.memory.root
+    if memory.kind is not MemoryKind.BUFFER or access.memory.kind is MemoryKind.IMAGE:
+        return False
+    if not memory.address or command.address != memory.address + access.start:
+        return True
+    # Between a buffer and its own host memory nothing moves, unless the driver keeps a copy.
+    placed = placement(memory, profile)
+    return placed.zero_copy is False and not placed.misaligned
+
+
+def _library(copies: Traffic) -> str | None:
+    return copies.memories[0].site.library or copies.site.library
+
+
+def _together(group: list[Traffic]) -> Traffic:
+    """One note is enough to say that a program copies where it need not."""
+    group = sorted(group, key=lambda copies: -copies.size)
+    return Traffic(
+        group[0].site,
+        sum(copies.size for copies in group),
+        [memory for copies in group for memory in copies.memories],
+        [command for copies in group for command in copies.commands],
+    )
+
+
+def _finding(copies: Traffic, profile: Profile, flag: MemFlags) -> Finding:
+    library = _library(copies)
+    code = f"{zero_copy_code(flag)}\n{_MAP}"
+    if library == "pyopencl.array":
+        fix = f"Give `cl.array.Array` a zero-copy buffer as `data=buffer`, and map that. {_ALIASING}\n{code}"
+    elif library:
+        fix = (
+            f"Only {library} can make these copies zero-copy. "
+            "If it takes and returns device arrays, use them to keep the data on the device."
+        )
+    else:
+        fix = f"Create the buffer once, as zero-copy, and map it where you now copy. {_ALIASING}\n{code}"
+    transfers = plural(len(copies.commands), "transfer")
+    return Finding(
+        severity=Severity.NOTE,
+        location=copies.site.location,
+        count=len(copies.commands),
+        message=f"{format_bytes(copies.size)} is copied between host and device, which share the same memory",
+        evidence=f"{transfers}; this driver maps a buffer made with {flag.name} in place"
+        + (
+            "; copying is the right choice if the program is meant for a discrete GPU"
+            if profile.is_cpu
+            else ""
+        ),
+        fix=fix,
+        related=copies.related("also copied here"),
+        commands=copies.commands,
+        saving=Saving(copies.commands, calibrated=_calibrated(copies, profile, flag)),
+    )
+
+
+def _calibrated(copies: Traffic, profile: Profile, flag: MemFlags) -> float | None:
+    calibration = profile.calibration
+    if calibration is None:
+        return None
+    saved = 0.0
+    for (op, size), count in Counter((command.op, command.size) for command in copies.commands).items():
+        now = calibration.read_seconds(size) if op is Op.READ else calibration.write_seconds(size)
+        then = calibration.map_seconds(flag, 0, size)
+        if now is None or then is None:
+            return None
+        saved += count * (now - then)
+    return saved if saved > 0 else None

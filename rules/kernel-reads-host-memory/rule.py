@@ -1,0 +1,122 @@
+"""Kernels that go over the same host memory again and again, across the bus of a discrete GPU."""
+
+from collections.abc import Iterator
+from math import prod
+
+from clshim.advisor import (
+    Access,
+    Command,
+    Finding,
+    KiB,
+    MapFlags,
+    MemFlags,
+    Memory,
+    MemoryKind,
+    MiB,
+    Op,
+    Profile,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    Traffic,
+    format_bytes,
+    placement,
+    plural,
+    traffic,
+)
+
+_FIX = """Give the kernels a buffer in the device's own memory. Copy the data there once, and back once.
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+cl.enqueue_copy(queue, array, buffer)  # after the last launch, if kernels write to it"""
+
+
+def check(
+    run: Run, target: Target, *, min_passes: int = 4, min_size: int = 64 * KiB, warn_bytes: int = 8 * MiB
+) -> Iterator[Finding]:
+    discrete = {device for device in run.devices if target.profile(device).shared_memory is False}
+    uses = []
+    for memory in run.memories if discrete else ():
+        if (
+            memory.kind is MemoryKind.BUFFER
+            and memory.device in discrete
+            and memory.size >= min_size
+            and len(memory.commands) >= min_passes
+            and placement(memory, target.profile(memory.device)).on_host
+        ):
+            touched = [(memory, c, size) for c in memory.commands if (size := _touched(c, memory))]
+            if sum(size for _, _, size in touched) >= min_passes * _exchanged(memory):
+                uses += touched
+    for launches in traffic(uses):
+        yield _finding(launches, target.profile(launches.memories[0].device), warn_bytes)
+
+
+def _touched(command: Command, memory: Memory) -> int:
+    """The bytes of `memory` that a launch may go over."""
+    if command.invocation is None:
+        return 0
+    grid = command.invocation.grid
+
+    def size(access: Access) -> int:
+        given, parameter = access.end - access.start, access.parameter
+        # Launches that work through a buffer piece by piece are given all of it each time.
+        if any(grid.offset or ()) or (parameter and parameter.offset_by_argument):
+            return min(given, prod(grid.global_size) * ((parameter and parameter.alignment) or 1))
+        return given
+
+    used = (a for a in command.accesses if a.memory.root is memory and (a.reads, a.writes) != (False, False))
+    return max(map(size, used), default=0)
+
+
+def _exchanged(memory: Memory) -> int:
+    """The bytes that would cross the bus anyway, in the busier direction."""
+    up = down = 0
+    for command in memory.commands:
+        flags = command.mapping.flags if command.op is Op.MAP and command.mapping else None
+        if command.op is Op.WRITE or flags not in (None, MapFlags.READ):
+            up += command.size
+        if command.op is Op.READ or (flags and MapFlags.READ in flags):
+            down += command.size
+    return max(up, down, memory.size)
+
+
+def _finding(launches: Traffic, profile: Profile, warn_bytes: int) -> Finding:
+    first, count = launches.memories[0], len(launches.commands)
+    library = first.site.library
+    flag = first.flags & (MemFlags.USE_HOST_PTR | MemFlags.ALLOC_HOST_PTR | MemFlags.FORCE_HOST_MEMORY)
+    fix = _FIX
+    if library == "pyopencl.array":
+        fix = f"Leave {flag.name} out of the allocator's flags. {_FIX}"
+    elif library:
+        fix = f"Only {library} can move this buffer to the device, unless it lets you choose the flags."
+    theirs = library not in (None, "pyopencl.array")
+    saved = _calibrated(launches, profile)
+    return Finding(
+        severity=Severity.WARNING if launches.size >= warn_bytes and not theirs else Severity.NOTE,
+        location=launches.site.location,
+        count=count,
+        message=f"{plural(count, 'launch', 'launches')} reach the same host memory across the bus",
+        evidence=f"this driver leaves a buffer made with {flag.name} in host memory, so kernels move up to "
+        f"{format_bytes(launches.size)} across the bus, where copies would move "
+        f"{format_bytes(sum(map(_exchanged, launches.memories)))} each way at most",
+        fix=fix,
+        related=launches.related("also used here"),
+        commands=launches.commands,
+        saving=None if saved is None else Saving(seconds=saved, calibrated=saved),
+    )
+
+
+def _calibrated(launches: Traffic, profile: Profile) -> float | None:
+    calibration = profile.calibration
+    if calibration is None:
+        return None
+    saved = 0.0
+    for memory in launches.memories:
+        now = calibration.kernel_seconds(memory.flags, memory.alignment, memory.size)
+        then = calibration.kernel_seconds(MemFlags.READ_WRITE, 0, memory.size)
+        copy = calibration.write_seconds(_exchanged(memory))
+        if now is None or then is None or copy is None:
+            return None
+        passes = sum(_touched(command, memory) for command in memory.commands) / memory.size
+        saved += passes * (now - then) - copy
+    return saved if saved > 0 else None

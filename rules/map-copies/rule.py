@@ -1,0 +1,108 @@
+"""Maps that move data, although a map is meant to avoid that."""
+
+from collections.abc import Iterator
+
+from clshim.advisor import (
+    Finding,
+    KiB,
+    Mapping,
+    MemFlags,
+    MemoryKind,
+    MiB,
+    Op,
+    Profile,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    Traffic,
+    copying_maps,
+    format_bytes,
+    map_bytes,
+    map_commands,
+    map_seconds_saved,
+    placement,
+    plural,
+    traffic,
+    zero_copy_code,
+)
+
+# Data that kernels go over more often than this is better off in a discrete GPU's own memory.
+_FEW_LAUNCHES = 3
+
+_TRANSFER = """Map no more than the host needs, or copy explicitly through pinned memory that you keep.
+staging = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, array.nbytes)
+both_ways = cl.map_flags.READ | cl.map_flags.WRITE
+pinned, _ = cl.enqueue_map_buffer(queue, staging, both_ways, 0, array.shape, array.dtype)
+cl.enqueue_copy(queue, pinned, buffer)  # to upload: cl.enqueue_copy(queue, buffer, pinned)"""
+_WRAP = "on_device = cl.array.Array(queue, array.shape, array.dtype, data=buffer)"
+
+
+def check(
+    run: Run, target: Target, *, min_bytes: int = 64 * KiB, warn_bytes: int = 1 * MiB
+) -> Iterator[Finding]:
+    for maps in traffic(
+        (mapping.memory.root, mapping.mapped, map_bytes(mapping))
+        for mapping in copying_maps(run, target)
+        if mapping.mapped and mapping.memory.root.kind is not MemoryKind.SVM
+    ):
+        if maps.size < min_bytes:
+            continue
+        profile = target.profile(maps.memories[0].device)
+        flag = profile.zero_copy_flag
+        if flag is not None:
+            yield _could_be_zero_copy(maps, profile, flag, warn_bytes)
+        elif profile.shared_memory is False:
+            message = "on a discrete GPU a map is a transfer, and this one moves data across the bus"
+            yield _finding(maps, profile, Severity.NOTE, message, _TRANSFER, None)
+
+
+def _could_be_zero_copy(maps: Traffic, profile: Profile, flag: MemFlags, warn_bytes: int) -> Finding:
+    library = maps.memories[0].site.library
+    how = "with ALLOC_HOST_PTR" if flag & MemFlags.ALLOC_HOST_PTR else "with USE_HOST_PTR over aligned memory"
+    advice, code = f"Create the buffer {how}, which this driver maps in place.", zero_copy_code(flag)
+    worth_it = maps.size >= warn_bytes
+    if library == "pyopencl.array":
+        code += f"\n{_WRAP}"
+    elif library:
+        advice = f"Only {library} can change its flags. If it accepts a buffer of yours, create one {how}."
+        worth_it = False
+    if profile.shared_memory is None:
+        advice += " On a discrete GPU that suits only data which kernels use about once for each map."
+        launches = max(sum(c.op is Op.LAUNCH for c in memory.commands) for memory in maps.memories)
+        worth_it &= launches <= _FEW_LAUNCHES * len(maps.commands)
+
+    mappings = _mappings(maps)
+    shared = ", although host and device share memory" if profile.shared_memory else ""
+    return _finding(
+        maps,
+        profile,
+        Severity.WARNING if worth_it else Severity.NOTE,
+        f"mapping this buffer copies it{shared}",
+        f"{advice}\n{code}",
+        Saving(map_commands(mappings), calibrated=map_seconds_saved(mappings, profile, flag)),
+    )
+
+
+def _finding(
+    maps: Traffic, profile: Profile, severity: Severity, message: str, fix: str, saving: Saving | None
+) -> Finding:
+    first = maps.memories[0]
+    same_pointer = MemFlags.USE_HOST_PTR in first.flags
+    return Finding(
+        severity=severity,
+        location=maps.site.location,
+        count=len(maps.commands),
+        message=message,
+        evidence=f"{plural(len(maps.commands), 'map')} moved {format_bytes(maps.size)}: "
+        + placement(first, profile).reason
+        + ("; the map returns the array's own address even so" if same_pointer else ""),
+        fix=fix,
+        related=maps.related("also mapped here"),
+        commands=map_commands(_mappings(maps)),
+        saving=saving,
+    )
+
+
+def _mappings(maps: Traffic) -> list[Mapping]:
+    return [command.mapping for command in maps.commands if command.mapping]

@@ -1,0 +1,28 @@
+"""Shares an array that starts on a page boundary."""
+
+import numpy as np
+import pyopencl as cl
+
+SOURCE = """
+__kernel void step_up(__global float *field) {
+    field[get_global_id(0)] += 1;
+}
+"""
+
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+step_up = cl.Program(context, SOURCE).build().step_up
+
+count = 1 << 22
+raw = np.zeros(4 * count + 4096, np.uint8)
+field = raw[-raw.ctypes.data % 4096 :][: 4 * count].view(np.float32)
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=field)
+
+total = 0.0
+for _ in range(60):
+    step_up(queue, (count,), None, buffer)
+    view, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (count,), np.float32)
+    with view.base:
+        total += float(view[::4096].sum())
+queue.finish()
+print(total)

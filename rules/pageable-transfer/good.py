@@ -1,0 +1,28 @@
+"""Downloads each step's field into a staging buffer that stays mapped."""
+
+import numpy as np
+import pyopencl as cl
+
+SOURCE = """
+__kernel void step_up(__global float *field) {
+    field[get_global_id(0)] += 1;
+}
+"""
+
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+step_up = cl.Program(context, SOURCE).build().step_up
+
+count = 1 << 24
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * count)
+cl.enqueue_fill_buffer(queue, buffer, np.float32(0), 0, buffer.size)
+staging = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, buffer.size)
+both_ways = cl.map_flags.READ | cl.map_flags.WRITE
+field, _ = cl.enqueue_map_buffer(queue, staging, both_ways, 0, (count,), np.float32)
+
+total = 0.0
+for _ in range(60):
+    step_up(queue, (count,), None, buffer)
+    cl.enqueue_copy(queue, field, buffer)
+    total += float(field[::4096].sum())
+print(total)

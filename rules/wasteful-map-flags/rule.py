@@ -1,0 +1,94 @@
+"""Map flags that make the driver copy in a direction that nothing needs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clshim.advisor import (
+    Finding,
+    MapFlags,
+    Mapping,
+    MiB,
+    Profile,
+    Related,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    copying_maps,
+    format_bytes,
+    group_by,
+    inside_library,
+    map_commands,
+    map_seconds_saved,
+    plural,
+)
+
+
+@dataclass(frozen=True)
+class _Waste:
+    better: MapFlags
+    message: str
+    evidence: str
+    advice: str
+
+
+_UNCHANGED = _Waste(
+    MapFlags.READ,
+    "memory is mapped for writing but left unchanged, so each unmap sends it back for nothing",
+    "a hash of all the bytes was the same at each map and at its unmap",
+    "Map it for reading only, and the unmap copies nothing.",
+)
+_OVERWRITTEN = _Waste(
+    MapFlags.WRITE_INVALIDATE_REGION,
+    "memory is mapped with WRITE and overwritten, so each map fetches its old contents for nothing",
+    "every element that was sampled had changed by the unmap",
+    "If the host writes every element and reads none first, tell the driver to drop the old contents.",
+)
+
+
+def check(
+    run: Run, target: Target, *, min_bytes: int = 1 * MiB, warn_bytes: int = 16 * MiB
+) -> Iterator[Finding]:
+    writable = (m for m in copying_maps(run, target) if m.unmapped and MapFlags.WRITE in m.flags)
+    # The flags are written at the site, so the advice must hold for all the maps that are made there.
+    for mappings in group_by(writable, lambda mapping: mapping.site).values():
+        size = sum(mapping.size for mapping in mappings)
+        if size >= min_bytes and (waste := _waste(mappings)):
+            yield _finding(mappings, waste, target.profile(mappings[0].memory.device), size, warn_bytes)
+
+
+def _waste(mappings: list[Mapping]) -> _Waste | None:
+    if all(mapping.unchanged for mapping in mappings):
+        return _UNCHANGED
+    # With READ as well, the program says that it needs the old contents, as `view *= 2` does.
+    if any(MapFlags.READ in mapping.flags for mapping in mappings):
+        return None
+    # Zeros written over a new buffer's zeros show no change, so a first map may be excused by later ones.
+    by_buffer = group_by(mappings, lambda mapping: mapping.memory.root).values()
+    return _OVERWRITTEN if all(m.overwritten for own in by_buffer for m in own[1:] or own) else None
+
+
+def _finding(mappings: list[Mapping], waste: _Waste, profile: Profile, size: int, warn_bytes: int) -> Finding:
+    site, flags = mappings[0].site, f"cl.map_flags.{waste.better.name}"
+    theirs = site.library not in (None, "pyopencl.array")
+    if theirs:
+        fix = f"Only {site.library} can change these flags, to {waste.better.name}."
+    elif site.library:
+        fix = f"{waste.advice}\nview = on_device.map_to_host(flags={flags})"
+    else:
+        fix = f"{waste.advice}\nview, _ = cl.enqueue_map_buffer(queue, buffer, {flags}, 0, shape, dtype)"
+    needless = [c for m in mappings if (c := m.unmapped if waste is _UNCHANGED else m.mapped)]
+    ends = {m.memory.root.site.location: "created here" for m in mappings if m.memory.root.created}
+    ends |= {m.unmapped.site.location: "unmapped here" for m in mappings if m.unmapped}
+    ends.pop(site.location, None)
+    return Finding(
+        severity=Severity.WARNING if size >= warn_bytes and not theirs else Severity.NOTE,
+        location=site.location,
+        count=len(mappings),
+        message=waste.message,
+        evidence=f"{plural(len(mappings), 'map')}, {format_bytes(size)} moved needlessly; {waste.evidence}",
+        fix=fix,
+        related=(*(Related(at, role) for at, role in list(ends.items())[:5]), *inside_library(site)),
+        commands=map_commands(mappings),
+        saving=Saving(needless, calibrated=map_seconds_saved(mappings, profile, waste.better)),
+    )
