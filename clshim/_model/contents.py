@@ -18,7 +18,7 @@ MIN_SIZE = 256
 
 @dataclass(frozen=True, slots=True)
 class RepeatedUpload:
-    """An upload of the bytes that `first` had sent to the same offset, and that nothing on the device changed."""
+    """An upload of bytes that `first` had sent to the same offset, and that nothing there changed."""
 
     upload: Command
     first: Command

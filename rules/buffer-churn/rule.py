@@ -1,0 +1,125 @@
+"""Memory of the same few sizes is allocated and freed over and over."""
+
+from collections.abc import Hashable, Iterator
+from heapq import heappush, heapreplace
+
+from clshim.advisor import (
+    Command,
+    Finding,
+    KiB,
+    Lifetime,
+    MemFlags,
+    Memory,
+    MemoryKind,
+    MiB,
+    Op,
+    Origin,
+    Run,
+    Saving,
+    Severity,
+    Site,
+    Target,
+    format_bytes,
+    group_by,
+    inside_library,
+    lifetimes,
+    plural,
+    related_lines,
+)
+
+SUPERSEDES = ("unused-buffer",)
+
+_LARGE = 64 * KiB
+
+_POOL = """pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+on_device = cl.array.to_device(queue, array, allocator=pool)"""
+_REUSE = """Create the buffer once, before the loop, and use it again. Send any new data with a copy.
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, array.nbytes)
+cl.enqueue_copy(queue, buffer, array)"""
+_SVM_POOL = """Allocate once, before the loop, or take the memory from a pool.
+pool = cl.tools.SVMPool(cl.tools.SVMAllocator(context, alignment=0, queue=queue))"""
+
+
+def check(
+    run: Run, target: Target, *, min_count: int = 16, min_bytes: int = 16 * MiB, min_small_count: int = 150
+) -> Iterator[Finding]:
+    allocated = [
+        life
+        for life in lifetimes(run)
+        if life.memory.origin in (Origin.DIRECT, Origin.ALLOCATOR)
+        and not life.memory.flags & MemFlags.USE_HOST_PTR
+    ]
+    for lives in group_by(allocated, lambda life: _cause(life.memory.site)).values():
+        again = _replacements(lives)
+        large = [memory.size for memory in again if memory.size >= _LARGE]
+        if len(again) >= min_small_count or (len(large) >= min_count and sum(large) >= min_bytes):
+            yield _finding(again, target)
+
+
+def _cause(site: Site) -> Hashable:
+    """One pool serves all the array arithmetic of a function."""
+    location = site.location
+    return (location.file, location.function) if site.library and not site.third_party else location
+
+
+def _replacements(lives: list[Lifetime]) -> list[Memory]:
+    """The allocations that could have taken over a freed one of their size."""
+    ends: dict[Hashable, list[int]] = {}
+    again = []
+    for life in lives:
+        earlier = ends.setdefault((life.memory.size, life.memory.device), [])
+        if earlier and earlier[0] <= life.created.index:
+            heapreplace(earlier, life.ended)
+            again.append(life.memory)
+        else:
+            heappush(earlier, life.ended)
+    return again
+
+
+def _finding(again: list[Memory], target: Target) -> Finding:
+    by_line = group_by(again, lambda memory: memory.site.location).values()
+    first = max(by_line, key=lambda memories: sum(memory.size for memory in memories))[0]
+    site, sizes = first.site, group_by(again, lambda memory: memory.size)
+    of_sizes = format_bytes(first.size) if len(sizes) == 1 else plural(len(sizes), "size")
+
+    # Drivers allocate at first use and free out of sight, so the run's own times do not show the cost.
+    calibration = target.profile(first.device).calibration
+    prices = {size: calibration and calibration.allocation_seconds(size) for size in sizes}
+    seconds = None if None in prices.values() else sum(prices[memory.size] for memory in again)
+    return Finding(
+        severity=Severity.NOTE if site.third_party else Severity.WARNING,
+        location=site.location,
+        count=len(again),
+        message=f"{plural(len(again), 'allocation')} of {of_sizes} replaced memory that had just been freed",
+        evidence=f"{format_bytes(sum(memory.size for memory in again))} in all"
+        + ("; `clshim calibrate` measures what that costs" if seconds is None else ""),
+        fix=_fix(first),
+        related=(
+            *related_lines((memory.site for memory in again), "also allocated here", site.location),
+            *inside_library(site),
+        ),
+        commands=list(map(_occasion, again)),
+        saving=None if seconds is None else Saving(seconds=seconds, calibrated=seconds),
+    )
+
+
+def _occasion(memory: Memory) -> Command:
+    """Memory that is made to take an upload is no longer needed once that upload is gone."""
+    first = memory.commands[0] if memory.commands else None
+    return first if first is not None and first.op is Op.WRITE else memory.created
+
+
+def _fix(memory: Memory) -> str:
+    site = memory.site
+    if site.third_party:
+        return (
+            f"Give {site.library} a pool as its allocator, or output arrays to reuse. "
+            f"If it takes neither, only {site.library} can fix this.\n{_POOL}"
+        )
+    if memory.kind is MemoryKind.SVM:
+        return _SVM_POOL
+    if memory.kind is MemoryKind.IMAGE:
+        return "Create the image once, before the loop, and send any new data with `cl.enqueue_copy`."
+    if site.library:
+        return f"Make the arrays with a memory pool. What is computed from them then uses it too.\n{_POOL}"
+    return _REUSE

@@ -1,0 +1,99 @@
+"""One line's live memory keeps growing, and the older part is not used again."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from heapq import heappop, heappush
+
+from clshim.advisor import (
+    Finding,
+    KiB,
+    Lifetime,
+    MemFlags,
+    MiB,
+    Op,
+    Run,
+    Severity,
+    Site,
+    Target,
+    format_bytes,
+    group_by,
+    inside_library,
+    lifetimes,
+    plural,
+    related_lines,
+)
+
+SUPERSEDES = ("unused-buffer",)
+
+_GROWTH = 1.5
+
+
+def check(
+    run: Run, target: Target, *, min_count: int = 10, min_bytes: int = 4 * MiB, note_bytes: int = 256 * KiB
+) -> Iterator[Finding]:
+    owned = [life for life in lifetimes(run) if not life.memory.flags & MemFlags.USE_HOST_PTR]
+    launches = None
+    for location, lives in group_by(owned, lambda life: life.memory.site.location).items():
+        last = lives[-1].created.index
+        live = [life for life in lives if life.ended > last]
+        idle = [life for life in live if life.all_uses_seen and _last_use(life) < last]
+        held, wasted = _size(live), _size(idle)
+        if len(idle) < min_count or wasted < note_bytes or 2 * wasted < held:
+            continue
+        launches = launches or [launch.index for launch in run.of(Op.LAUNCH)]
+        is_set_up = (
+            bisect_left(launches, lives[0].created.index) == bisect_left(launches, last) < len(launches)
+        )
+        if is_set_up or held < _GROWTH * _peak(lives[: len(lives) // 2]):
+            continue
+
+        site = idle[0].memory.site
+        last_uses = (life.memory.commands[-1].site for life in idle if life.memory.commands)
+        yield Finding(
+            severity=Severity.WARNING if wasted >= min_bytes else Severity.NOTE,
+            location=location,
+            count=len(idle),
+            message=f"{plural(len(idle), 'buffer')} from this line stayed alive and were not used again",
+            evidence=f"live memory grew to {format_bytes(held)}, of which {format_bytes(wasted)} lay idle",
+            fix=_fix(site),
+            related=(*related_lines(last_uses, "last used here", location), *inside_library(site)),
+            commands=[life.created for life in idle],
+        )
+
+
+def _size(lives: list[Lifetime]) -> int:
+    return sum(life.memory.size for life in lives)
+
+
+def _last_use(life: Lifetime) -> int:
+    return (life.memory.commands[-1] if life.memory.commands else life.created).index
+
+
+def _peak(lives: list[Lifetime]) -> int:
+    """The most bytes that were alive at once."""
+    alive: list[tuple[int, int]] = []
+    held = peak = 0
+    for life in lives:
+        while alive and alive[0][0] <= life.created.index:
+            held -= heappop(alive)[1]
+        heappush(alive, (life.ended, life.memory.size))
+        held += life.memory.size
+        peak = max(peak, held)
+    return peak
+
+
+def _fix(site: Site) -> str:
+    if site.third_party:
+        return (
+            f"Let go of what {site.library} returns here once you have done with it. "
+            f"If you keep nothing, only {site.library} can fix this."
+        )
+    if site.library:
+        return (
+            "A list, dictionary or cache still holds these arrays. Keep only the values that you need.\n"
+            "results.append(on_device.get())"
+        )
+    return (
+        "A list, dictionary or cache still holds these buffers. Use one buffer for all passes, or release "
+        "each after its last use.\nbuffer.release()"
+    )

@@ -1,0 +1,103 @@
+"""The same bytes are sent again although nothing on the device changed them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from clshim.advisor import (
+    Finding,
+    KiB,
+    MemoryKind,
+    MiB,
+    RepeatedUpload,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    format_bytes,
+    group_by,
+    inside_library,
+    plural,
+    related_lines,
+    repeated_uploads,
+)
+
+SUPERSEDES = ("buffer-churn", "copy-on-shared-memory", "pageable-transfer")
+
+_ONCE = """Upload it once, before the loop, and again only after the host has changed it.
+cl.enqueue_copy(queue, buffer, array)"""
+_KEEP = """Create the buffer once, before the loop, and pass that same buffer each time.
+buffer = cl.Buffer(context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)"""
+_KEEP_IMAGE = """Create the image once, before the loop, and pass that same image each time.
+image = cl.image_from_array(context, array, channels)"""
+_KEEP_ARRAY = """Make the device array once, before the loop, and use that same one each time.
+on_device = cl.array.to_device(queue, array)"""
+_KEEP_ALL = """If they fit on the device together, give each array a buffer of its own and upload it once.
+flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+buffers = [cl.Buffer(context, flags, hostbuf=array) for array in arrays]"""
+
+
+def check(
+    run: Run, target: Target, *, min_bytes: int = 2 * MiB, note_bytes: int = 64 * KiB, min_share: float = 0.2
+) -> Iterator[Finding]:
+    by_line = group_by(repeated_uploads(run), lambda repeat: repeat.upload.site.location)
+    alike = Counter((upload.site, upload.size) for upload in run.uploads) if by_line else Counter()
+    for repeats in by_line.values():
+        uploads = [repeat.upload for repeat in repeats]
+        total = sum(upload.size for upload in uploads)
+        # A blank frame among new ones, or two arrays that start out equal, are chance and no habit.
+        rare = len(uploads) < min_share * sum(alike[kind] for kind in {(u.site, u.size) for u in uploads})
+        twins = len(repeats) == 1 and _is_elsewhere(repeats[0])
+        if total >= note_bytes and not rare and not twins:
+            certain = sum(repeat.upload.size for repeat in repeats if not repeat.displaced)
+            yield _finding(
+                repeats, total, Severity.WARNING if certain >= min_bytes else Severity.NOTE, target
+            )
+
+
+def _is_elsewhere(repeat: RepeatedUpload) -> bool:
+    return repeat.upload.accesses[0].memory.root is not repeat.first.accesses[0].memory.root
+
+
+def _finding(repeats: list[RepeatedUpload], total: int, severity: Severity, target: Target) -> Finding:
+    uploads = [repeat.upload for repeat in repeats]
+    largest = max(repeats, key=lambda repeat: repeat.upload.size)
+    site, memory = largest.upload.site, largest.upload.accesses[0].memory
+    arrays = len({upload.digest for upload in uploads})
+    what = f"the same {format_bytes(largest.upload.size)}" if arrays == 1 else f"the same {arrays:,} arrays"
+    kind = "image" if memory.kind is MemoryKind.IMAGE else "buffer"
+    where = f", into another {kind}" if _is_elsewhere(largest) else ""
+    calibration = target.profile(memory.device).calibration
+    prices = [calibration and calibration.write_seconds(u.size, pinned=bool(u.mapping)) for u in uploads]
+    return Finding(
+        severity=severity,
+        location=site.location,
+        count=len(uploads),
+        message=f"{what} went to the device {plural(len(uploads), 'more time')}{where}",
+        evidence=f"{format_bytes(total)} in all; a hash of every byte matched, "
+        "and nothing on the device had changed the earlier copy",
+        fix=_fix(largest),
+        related=(
+            *related_lines((repeat.first.site for repeat in repeats), "first uploaded here", site.location),
+            *related_lines([memory.site] if memory.created else [], "created here", site.location),
+            *inside_library(site),
+        ),
+        commands=uploads,
+        saving=Saving(uploads, calibrated=None if None in prices else sum(prices)),
+    )
+
+
+def _fix(repeat: RepeatedUpload) -> str:
+    site = repeat.upload.site
+    if site.third_party:
+        return (
+            f"Put what does not change on the device once, and pass {site.library} the device array. "
+            f"If it takes none, or the data is its own, only {site.library} can fix this.\n"
+            "on_device = cl.array.to_device(queue, array)"
+        )
+    if repeat.displaced:
+        return _KEEP_ALL
+    if site.library:
+        return _KEEP_ARRAY
+    if not _is_elsewhere(repeat):
+        return _ONCE
+    return _KEEP_IMAGE if repeat.upload.accesses[0].memory.kind is MemoryKind.IMAGE else _KEEP

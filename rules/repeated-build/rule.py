@@ -1,0 +1,116 @@
+"""The same program is built again and again, or a context is made for each call."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from clshim.advisor import (
+    Command,
+    Finding,
+    Program,
+    Run,
+    Saving,
+    Severity,
+    Site,
+    Target,
+    group_by,
+    inside_library,
+    plural,
+    related_lines,
+    repeated_builds,
+)
+
+_KEEP_PROGRAM = """Build once and keep the kernel. Where the source or options vary, keep one for each.
+@functools.cache
+def built(context, source, name, options=""):
+    return cl.Kernel(cl.Program(context, source).build(options), name)"""
+_KEEP_CONTEXT = """Make the context, queue and program once, and use them in every call.
+context = cl.create_some_context()
+queue = cl.CommandQueue(context)
+program = cl.Program(context, source).build()"""
+_KEEP_OBJECT = "Create the kernel object once, before the loop, and call that same one each time."
+
+
+def check(run: Run, target: Target, *, min_count: int = 3) -> Iterator[Finding]:
+    repeats = repeated_builds(run)
+    made_with: dict[object, list[Command]] = {}  # What need not be made again if a context or program is not.
+    for queue in run.queues:
+        made_with.setdefault(queue.context, []).extend(filter(None, [queue.created]))
+    for kernel in run.kernels:
+        if kernel.program in repeats and kernel.created:
+            made_with.setdefault(kernel.program, []).append(kernel.created)
+
+    def calls(objects: Iterable) -> list[Command]:
+        return [call for made in objects for call in (made.created, *made_with.get(made, ()))]
+
+    unexplained = group_by(repeats, lambda program: program.context)
+    alike = group_by(run.contexts, lambda context: context.devices).values()
+    further = [context for contexts in alike for context in contexts[1:] if context.created]
+    for contexts in group_by(further, lambda context: _decision(context.site)).values():
+        if len(contexts) >= min_count:
+            programs = [program for context in contexts for program in unexplained.pop(context, ())]
+            yield _new_contexts([context.site for context in contexts], programs, calls(contexts + programs))
+
+    rebuilt = [program for programs in unexplained.values() for program in programs]
+    for programs in group_by(rebuilt, lambda program: _decision(program.site)).values():
+        firsts = Counter(repeats[program] for program in programs)
+        if len(programs) > 1:
+            severity = Severity.WARNING if max(firsts.values()) >= min_count else Severity.NOTE
+            yield _same_builds(programs, list(firsts), severity, calls(programs))
+
+
+def _decision(site: Site) -> object:
+    """A library's line is one cause, whichever of the user's lines lead to it."""
+    return site.decided_at if site.third_party else site.location
+
+
+def _new_contexts(sites: list[Site], programs: list[Program], calls: list[Command]) -> Finding:
+    site = sites[0]
+    return Finding(
+        severity=Severity.WARNING,
+        location=site.location,
+        count=len(sites),
+        message=f"a new context was made for the same device {plural(len(sites), 'more time')}",
+        evidence="a context shares no buffer or program with another"
+        + (f", so {plural(len(programs), 'build')} had to be repeated" if programs else ""),
+        fix=f"Make one context and pass it to {site.library}, or keep the object that has it. "
+        f"If neither is possible, only {site.library} can fix this."
+        if site.third_party
+        else _KEEP_CONTEXT,
+        related=(
+            *related_lines((program.site for program in programs), "built again here", site.location),
+            *related_lines(sites, "also made here", site.location),
+            *inside_library(site),
+        ),
+        commands=calls,
+        saving=Saving(calls),
+    )
+
+
+def _same_builds(
+    programs: list[Program], firsts: list[Program], severity: Severity, calls: list[Command]
+) -> Finding:
+    site = programs[0].site
+    what = "the same program was" if len(firsts) == 1 else f"the same {len(firsts):,} programs were"
+    inside = f" inside {site.library}" if site.library else ""
+    fix = _KEEP_OBJECT if site.library else _KEEP_PROGRAM
+    if site.third_party:
+        fix = (
+            f"If {site.library} has an object or plan that keeps its program, make that once and reuse it. "
+            f"Otherwise only {site.library} can fix this, by caching the program."
+        )
+    others = [program.site for program in programs if program.site.location != site.location]
+    return Finding(
+        severity=severity,
+        location=site.location,
+        count=len(programs),
+        message=f"{what} built {plural(len(programs), 'more time')}{inside}",
+        evidence="source, headers and options were equal; a cached binary still has to be found and loaded",
+        fix=fix,
+        related=(
+            *related_lines((first.site for first in firsts), "first built here", site.location),
+            *related_lines(others, "built again here"),
+            *inside_library(site),
+        ),
+        commands=calls,
+        saving=Saving(calls),
+    )

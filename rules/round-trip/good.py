@@ -1,0 +1,24 @@
+"""Leaves the state on the device between steps."""
+
+import numpy as np
+import pyopencl as cl
+
+SOURCE = """
+__kernel void advance(__global float *state, int step) {
+    state[get_global_id(0) * 1024 + step] += 1;
+}
+"""
+
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+advance = cl.Program(context, SOURCE).build().advance
+
+state = np.random.default_rng(0).random(4096 * 1024, dtype=np.float32)
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, state.nbytes)
+
+cl.enqueue_copy(queue, buffer, state)
+for step in range(100):
+    advance(queue, (4096,), None, buffer, np.int32(step))
+cl.enqueue_copy(queue, state, buffer)
+
+print(f"{state.sum(dtype=np.float64):.6e}")

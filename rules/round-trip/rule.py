@@ -1,0 +1,97 @@
+"""Bytes that were downloaded go back up unchanged."""
+
+from collections.abc import Iterator
+
+from clshim.advisor import (
+    Command,
+    Finding,
+    KiB,
+    MemoryKind,
+    MiB,
+    Run,
+    Saving,
+    Severity,
+    Target,
+    format_bytes,
+    group_by,
+    inside_library,
+    plural,
+    related_lines,
+    round_trips,
+)
+
+SUPERSEDES = ("buffer-churn", "copy-on-shared-memory", "pageable-transfer")
+
+_STAY = """Drop the upload, as the buffer has these bytes already. Download only when the host needs them.
+kernel(queue, shape, None, buffer)"""
+_CHECKPOINT = """Keep the saved copy in a second buffer, and restore it from there.
+cl.enqueue_copy(queue, saved_buffer, buffer)
+cl.enqueue_copy(queue, buffer, saved_buffer)"""
+_PASS_ON = """Give the next kernel the buffer that has the result, or else copy it on the device.
+cl.enqueue_copy(queue, next_buffer, result_buffer)"""
+_PASS_ON_IMAGE = """Copy between the two on the device. Between a buffer and an image that is:
+cl.enqueue_copy(queue, image, buffer, offset=0, origin=(0, 0), region=(width, height))"""
+_PASS_ON_ARRAY = """Go on with the device array itself, and call `get` only when the host needs the values.
+next_input = result  # or result.copy(), which stays on the device"""
+
+
+def check(
+    run: Run, target: Target, *, min_bytes: int = 2 * MiB, note_bytes: int = 64 * KiB
+) -> Iterator[Finding]:
+    trips = round_trips(run)
+    for uploads in group_by(trips, lambda upload: upload.site.location).values():
+        total = sum(upload.size for upload in uploads)
+        if total < note_bytes:
+            continue
+        downloads = [trips[upload] for upload in uploads]
+        upload = max(uploads, key=lambda upload: upload.size)
+        site = upload.site
+        yield Finding(
+            severity=Severity.WARNING if total >= min_bytes else Severity.NOTE,
+            location=site.location,
+            count=len(uploads),
+            message=f"downloaded data went back to the device unchanged, {plural(len(uploads), 'time')}",
+            evidence=f"{format_bytes(total)} each way; a hash of every byte matched",
+            fix=_fix(trips[upload], upload),
+            related=(
+                *related_lines((download.site for download in downloads), "downloaded here"),
+                *inside_library(site),
+            ),
+            commands=[*downloads, *uploads],
+            saving=Saving([*downloads, *uploads], calibrated=_calibrated(downloads, uploads, target)),
+        )
+
+
+def _fix(download: Command, upload: Command) -> str:
+    source, destination = download.accesses[0], upload.accesses[0]
+    libraries = dict.fromkeys(c.site.library for c in (download, upload) if c.site.third_party)
+    if libraries:
+        names = " and ".join(map(str, libraries))
+        return (
+            f"Pass device arrays to {names}, and download only the last result. "
+            f"Where a call takes or gives none, only {names} can fix this.\n"
+            "on_device = cl.array.to_device(queue, array)"
+        )
+    contexts = {c.queue.context for c in (download, *destination.memory.commands[:2]) if c.queue}
+    if len(contexts) > 1:
+        return f"Use one context for both steps. {_PASS_ON}"
+    if upload.site.library:
+        return _PASS_ON_ARRAY
+    if source.memory.root is destination.memory.root and source.start == destination.start:
+        return _STAY if _left_alone(download, upload) else _CHECKPOINT
+    return _PASS_ON_IMAGE if MemoryKind.IMAGE in (source.memory.kind, destination.memory.kind) else _PASS_ON
+
+
+def _left_alone(download: Command, upload: Command) -> bool:
+    root = upload.accesses[0].memory.root
+    between = (command for command in root.commands if download.index < command.index < upload.index)
+    return all(a.writes is False for command in between for a in command.accesses if a.memory.root is root)
+
+
+def _calibrated(downloads: list[Command], uploads: list[Command], target: Target) -> float | None:
+    calibration = target.profile(uploads[0].accesses[0].memory.device).calibration
+    if calibration is None:
+        return None
+    prices = [calibration.read_seconds(c.size, pinned=bool(c.mapping)) for c in downloads]
+    prices += [calibration.write_seconds(c.size, pinned=bool(c.mapping)) for c in uploads]
+    return None if None in prices else sum(prices)
