@@ -31,7 +31,7 @@ _FORMATS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     judging = parser.add_argument_group("judging")
     judging.add_argument(
-        "--target", metavar="NAME", help="judge as this kind of device, or by this calibration file"
+        "--target", metavar="NAME", help="judge as this kind of device or calibration file, or as `all` kinds"
     )
     for option, summary in (("--select", "run only these rules"), ("--ignore", "leave these rules out")):
         judging.add_argument(
@@ -56,7 +56,10 @@ def prepare(args: argparse.Namespace, inputs: Sequence[Path]) -> Settings:
     """Refuses whatever would otherwise fail only after the program has run."""
     # Settings can name code to load, so a script's own project counts, but not a folder that holds a trace.
     starts = [path.parent for path in inputs if "program" in args]
-    settings = override(load_settings(*starts, Path()), vars(args), lambda key: f"--{key.replace('_', '-')}")
+    given = vars(args) | ({"target": None} if args.target == "all" else {})
+    settings = override(load_settings(*starts, Path()), given, lambda key: f"--{key.replace('_', '-')}")
+    if args.target == "all":
+        settings = replace(settings, target="all")
     if args.write_baseline:
         settings = replace(settings, baseline=None, fail_on=None)
     elif settings.baseline:
@@ -117,7 +120,7 @@ def _write_baseline(report: "Report", path: Path, stream: TextIO | None) -> None
     if not report.saw_calls or wording.interruptions(report):
         reason = "the program did not end well" if report.saw_calls else "no OpenCL calls were seen"
         raise UsageError(f"no baseline was written to {path}: {reason}")
-    entries = [(_baseline.entry_of(f, report.settings, report.runs), f.line) for f in report.findings]
+    entries = [(_baseline.entry_of(f, report.settings, report.runs), f.line) for f in report.on_any_target]
     count = _baseline.write(path, entries)
     if stream is not None:
         with suppress(OSError):

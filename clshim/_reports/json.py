@@ -29,6 +29,9 @@ def render(report: Report) -> str:
         "blind_spots": list(report.blind_spots),
         "findings": [_finding(finding) for finding in report.findings],
     }
+    if table := report.portability:
+        rows = [{target: _finding(finding) for target, finding in row.items()} for row in table.rows]
+        document["portability"] = {"targets": list(table.targets), "findings": rows}
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 

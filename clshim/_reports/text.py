@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
+from clshim._reports import portability
 from clshim._reports.terminal import Line, plain
 from clshim._reports.wording import NO_CALLS, NOTHING_TO_FIX, devices_line, interruptions, place
 from clshim._units import format_bytes, format_seconds, plural
@@ -40,6 +41,9 @@ def lines(report: Report, *, show_all: bool) -> Iterator[Line]:
     ]:
         yield []
         yield [(" · ".join(counts), "dim")]
+    if report.saw_calls and report.portability:
+        yield []
+        yield from portability.lines(report.portability, _COLOURS)
 
     if report.blind_spots:
         yield []

@@ -49,13 +49,17 @@ class Report:
     def saw_calls(self) -> bool:
         return any(run.commands for run in self.runs)
 
+    @property
+    def on_any_target(self) -> list[Finding]:
+        """`findings`, and what the portability table adds to them."""
+        return [*self.findings, *(self.portability.beyond(self.findings) if self.portability else ())]
+
     def failures(self, level: Severity) -> list[Finding]:
         """A rule that reads the clock could make a verdict flaky, so it counts only when selected by name."""
         rules = {rule.name: rule for rule in self.rules}
-        elsewhere = self.portability.beyond(self.findings) if self.portability else ()
         return [
             finding
-            for finding in (*self.findings, *elsewhere)
+            for finding in self.on_any_target
             if finding.severity.at_least(level)
             and (finding.rule in self.settings.select or not rules[finding.rule].needs_clock)
         ]
