@@ -41,8 +41,8 @@ class _OpenMap:
 
     def __call__(self) -> None:
         """The program dropped the mapped array, and pyopencl unmaps it in C++."""
-        self.close()
         record_unseen(self.unmap())
+        self.close()
 
     def close(self) -> None:
         _open.pop(self.record.id, None)

@@ -95,8 +95,8 @@ def _describe_host_copies(op: Op, verb: str) -> None:
 
     @describes(op, f"_enqueue_{verb}_image")
     def image(
-        queue: Any, mem: Any, origin: Any, region: Any, hostbuf: Any, row_pitch: Any = 0, slice_pitch: Any = 0,
-        wait_for: Any = None, is_blocking: Any = True,
+        queue: Any, mem: Any, origin: Any, region: Any, hostbuf: Any, row_pitch: Any = 0,
+        slice_pitch: Any = 0, wait_for: Any = None, is_blocking: Any = True,
     ) -> Steps:  # fmt: skip
         device, size = in_image(mem, origin, region)
         width, *extent = region
