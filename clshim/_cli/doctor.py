@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
     for number, cl_platform in enumerate(_listed(cl.get_platforms)):
         for position, device in enumerate(_listed(cl_platform.get_devices)):
             works, lines = _examine(device)
-            title = f"{number}:{position}  {device.name.strip()} ({cl_platform.name}, driver {device.driver_version})"
+            driver = f"{cl_platform.name}, driver {device.driver_version}"
+            title = f"{number}:{position}  {device.name.strip()} ({driver})"
             terminal.write([[], [(title, "bold")], *lines], sys.stdout)
             healthy, listed = healthy or works, True
     if not listed:

@@ -50,7 +50,7 @@ def _dispatch(argv: Sequence[str]) -> int:
             "clshim",
             usage="clshim [options] script.py [args]\n       clshim [options] -m module [args]\n"
             "       clshim COMMAND ...",
-            description="Run a pyopencl program unchanged, and say which lines waste time or risk a wrong result.",
+            description="Run a pyopencl program and say which lines waste time or risk a wrong result.",
             epilog="commands:\n" + "".join(f"  {name:<12}{summary}\n" for name, summary in COMMANDS.items()),
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,

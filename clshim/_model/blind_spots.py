@@ -22,7 +22,8 @@ def blind_spots(run: Run, replay: Replay) -> Iterator[str]:
         yield f"{plural(len(replay.failed_on_device), 'command')} failed on the device."
     for problem, kernels in replay.unread_kernels.items():
         names = ", ".join(list(kernels)[:5]) + (f" and {len(kernels) - 5} more" if len(kernels) > 5 else "")
-        yield f"The source of {'kernel' if len(kernels) == 1 else 'kernels'} {names} was not checked: {problem.rstrip('.')}."
+        noun = "kernel" if len(kernels) == 1 else "kernels"
+        yield f"The source of {noun} {names} was not checked: {problem.rstrip('.')}."
     yield from _outside(run, replay)
 
 
@@ -61,8 +62,8 @@ def _outside(run: Run, replay: Replay) -> Iterator[str]:
     if unseen := sum(memory.origin is Origin.UNSEEN for memory in used):
         yield f"The creation of {plural(unseen, 'buffer')} was not seen, nor what was done before."
     if taken := sum(memory.handle_taken and memory.created is not None for memory in run.memories):
-        yield f"The program took the handle of {plural(taken, 'buffer')} (int_ptr). What native code does is not seen."
+        yield f"The program read int_ptr of {plural(taken, 'buffer')}. What native code does is not seen."
     if replay.unknown_events:
         yield f"{plural(replay.unknown_events, 'call')} waited for an event whose command was not seen."
     if replay.partly_seen:
-        yield f"Some arguments of {', '.join(sorted(replay.partly_seen))} were set where clshim could not see."
+        yield f"Some arguments of {', '.join(sorted(replay.partly_seen))} were set out of clshim's sight."

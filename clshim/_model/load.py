@@ -25,7 +25,7 @@ def load(
     own: Sequence[str] = (),
     progress: Callable[[int], None] = lambda read: None,
 ) -> Run:
-    """`own` names the installed packages that count as the user's. A damaged trace gives all before the damage."""
+    """A damaged trace gives all before the damage. `own` names packages that count as the user's."""
     reader = Reader(file, name)
     records = iter(reader)
     process = next(records, None)

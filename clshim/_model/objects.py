@@ -106,7 +106,7 @@ class Mapping:
     unchanged: bool = False
     """A hash of all its bytes shows that the host left it as the map found it."""
     overwritten: bool = False
-    """Each of some hundreds of scattered elements, the first and last among them, had changed by the unmap."""
+    """All of some hundreds of scattered elements, with the first and last, had changed by the unmap."""
 
 
 @dataclass(eq=False, repr=False)

@@ -65,7 +65,8 @@ class Timeline:
 
     @property
     def device(self) -> Floats:
-        return np.nan_to_num(np.subtract(self.end, self.start))
+        spent: Floats = self.end - self.start
+        return np.nan_to_num(spent)
 
     @cached_property
     def waiting(self) -> Floats:
@@ -132,7 +133,7 @@ class Timeline:
         )
 
     def _time_destructor_waits(self) -> None:
-        """pyopencl waits for a dropped event after the shim has seen it go, so only the device tells how long."""
+        """pyopencl waits for a dropped event after the shim saw it go. Only the device tells how long."""
         drops = [index for index in self.where(Op.DROP_EVENT).tolist() if self._commands[index].waits]
         ends = self.end[[self._commands[index].waits[0].index for index in drops]]
         next_calls = np.append(self.called[1:], np.inf)[drops]

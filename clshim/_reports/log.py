@@ -1,4 +1,4 @@
-"""Turns one process's records into log events: one when a call returns, and one when its timestamps arrive."""
+"""Turns a process's records into log events: when a call returns, and when its timestamps arrive."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -33,6 +33,10 @@ def name_of(command: Command) -> str:
     return f"{name} of {format_bytes(command.size)}" if command.size else name
 
 
+def _name_and_place(command: Command) -> str:
+    return f"{name_of(command)} at {place(command.site.location)}"
+
+
 def devices_line(report: Report) -> str:
     parts = []
     for judged in report.devices:
@@ -61,12 +65,12 @@ def _interruption(run: Run, *, several: bool) -> Iterator[str]:
         return
 
     for command in open_calls[:3]:
-        yield f"In progress: {name_of(command)} at {place(command.site.location)}."
+        yield f"In progress: {_name_and_place(command)}."
     if run.commands and (error := run._errors.get(run.commands[-1])):
-        yield f"Its last call, {name_of(run.commands[-1])} at {place(run.commands[-1].site.location)}, raised {error}"
+        yield f"Its last call, {_name_and_place(run.commands[-1])}, raised {error}"
     launches = (run.commands[i] for i in timeline.where(Op.LAUNCH).tolist() if np.isnan(timeline.end[i]))
     running = [c for c in launches if c._known_done == NEVER and c.queue and c not in open_calls]
     if running:
-        kinds = list(dict.fromkeys(f"{name_of(c)} at {place(c.site.location)}" for c in running))
+        kinds = list(dict.fromkeys(map(_name_and_place, running)))
         more = f", and {plural(len(kinds) - 4, 'other')}" if len(kinds) > 4 else ""
         yield f"Not seen to finish, oldest first: {', '.join(kinds[:4])}{more}."

@@ -25,10 +25,10 @@ class _TypeStart(ctypes.Structure):
 
 
 def reaches_init(cls: Any) -> bool:
-    """Whether `cls()` calls a replaced `__init__`. No OpenCL object comes of asking."""
+    """Whether calling the class reaches a replaced `__init__`."""
     reached = False
 
-    def probe(*args: object) -> None:
+    def probe(*args: object, **kwargs: object) -> None:
         nonlocal reached
         reached = True
         raise TypeError
@@ -38,7 +38,8 @@ def reaches_init(cls: Any) -> bool:
     cls.__init__ = probe
     try:
         with suppress(TypeError):
-            cls()
+            # The real one must refuse: a context made here would start the driver, which no fork survives.
+            cls(no_such_argument=0)
     finally:
         cls.__init__ = original
     return reached

@@ -33,7 +33,6 @@ def describe(device: Any) -> DeviceInfo:
         svm_capabilities=ask("SVM_CAPABILITIES") or 0,
         timer_resolution=ask("PROFILING_TIMER_RESOLUTION") or 0,
         memory_size=ask("GLOBAL_MEM_SIZE") or 0,
-        intel_ip_version=ask("IP_VERSION_INTEL") if "cl_intel_device_attribute_query" in extensions else None,
         nvidia_integrated=ask_flag("INTEGRATED_MEMORY_NV")
         if "cl_nv_device_attribute_query" in extensions
         else None,

@@ -17,7 +17,7 @@ _multiarray = sys.modules.get("numpy._core.multiarray") or sys.modules["numpy.co
 
 
 def as_bytes(hostbuf: Any) -> Bytes:
-    """A flat view of a contiguous buffer. It keeps `hostbuf` alive, so hold it no longer than pyopencl does."""
+    """A flat view of a contiguous buffer. It keeps `hostbuf` alive: hold it no longer than pyopencl."""
     return np.ndarray(_size(hostbuf), _UINT8, hostbuf)
 
 

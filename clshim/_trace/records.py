@@ -130,7 +130,7 @@ class File(_Record, tag=2):
     digest: int
 
 
-class Frame(_Value):
+class Frame(_Value, frozen=True):
     file: Count
     line: Count
     function: str
@@ -149,7 +149,7 @@ class Thread(_Record, tag=4):
     name: str
 
 
-class DeviceInfo(_Value):
+class DeviceInfo(_Value, frozen=True):
     """A device as its driver describes it. None stands for a query that the driver refused."""
 
     platform: str
@@ -165,7 +165,6 @@ class DeviceInfo(_Value):
     svm_capabilities: int
     timer_resolution: Count
     memory_size: Count
-    intel_ip_version: int | None = None
     nvidia_integrated: bool | None = None
 
 
@@ -252,7 +251,7 @@ class Kernel(_Record, tag=12):
     name: str
 
 
-class Region(_Value):
+class Region(_Value, frozen=True):
     """The call's `size` bytes from `start`: an offset into `memory`, or a host address if `memory` is 0.
 
     A rectangle with gaps has a `box`: width in bytes, height, depth, row pitch and slice pitch.
@@ -281,7 +280,7 @@ class Call(_Record, tag=13):
     subjects: tuple[Count, ...] = ()
 
 
-class Grid(_Value):
+class Grid(_Value, frozen=True):
     global_size: tuple[Count, ...]
     local_size: tuple[Count, ...] | None = None
     offset: tuple[Count, ...] | None = None

@@ -28,12 +28,12 @@ from clshim.advisor import (
 _FEW = 3
 _ONE_WORK_GROUP = 256
 
-_SEND = """Gather the pieces in one host array and send that once. For rows with gaps, pass `region` and pitches.
+_SEND = """Gather the pieces in one host array and send it once. For rows with gaps, use a rect copy.
 cl.enqueue_copy(queue, buffer, np.concatenate(pieces))"""
-_FETCH = """Fetch it all at once and index it on the host. For rows with gaps, pass `region` and pitches.
+_FETCH = """Fetch it all at once and index it on the host. For rows with gaps, use a rect copy.
 whole = np.empty(buffer.size // np.dtype(dtype).itemsize, dtype)
 cl.enqueue_copy(queue, whole, buffer)"""
-_BATCH = """If the items do not depend on each other, send them all, launch once over all, and fetch all results.
+_BATCH = """If the items do not depend on each other, send them all, launch once, and fetch all results.
 cl.enqueue_copy(queue, buffer, items)
 kernel(queue, (items.size,), None, buffer)
 cl.enqueue_copy(queue, results, buffer)"""

@@ -1,4 +1,4 @@
-"""Contexts, and the creation and release of buffers, images and SVM, directly or through allocators and pools."""
+"""Contexts, and the creation and release of buffers, images and SVM, also by allocators and pools."""
 
 from sys import _getframe
 from typing import Any

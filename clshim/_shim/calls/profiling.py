@@ -13,6 +13,7 @@ from clshim._trace.records import Call, Fact, Op, Seen
 _KEY = cl.command_queue_info.PROPERTIES  # Also its key in a property list.
 _ARRAY = getattr(cl.command_queue_info, "PROPERTIES_ARRAY", None)
 _ON_DEVICE = getattr(cl.command_queue_properties, "ON_DEVICE", 0)
+_TAKES_NONE = type(cl.CommandQueue).__name__ == "pybind11_type"  # nanobind's builds raise TypeError.
 
 _read: set[tuple[int, int]] = set()
 
@@ -51,7 +52,7 @@ def _with_profiling(context: Any, device: Any = None, properties: Any = 0) -> tu
         return bits | PROFILING
 
     if not isinstance(properties, (list, tuple)):
-        return context, device, forced(0 if properties is None else properties), False
+        return context, device, forced(0 if properties is None and _TAKES_NONE else properties), False
     listed = list(properties)
     if _KEY not in listed[::2]:
         return context, device, [_KEY, PROFILING, *listed], True

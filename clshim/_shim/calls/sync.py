@@ -1,8 +1,8 @@
-"""Waits, markers, barriers and user events, and the other ways in which a program learns that work is done."""
+"""Waits, markers, barriers and user events, and other ways of learning that work is done."""
 
 from typing import Any
 
-from clshim._shim import events, queues
+from clshim._shim import events, inflight, queues
 from clshim._shim.calls.transfers import enqueued
 from clshim._shim.wrap import Function, Steps, describes, observed, record_unseen, replaces
 from clshim._trace.records import Call, Op
@@ -50,6 +50,7 @@ def _user_event(self: Any, context: Any) -> Steps:
 
 @describes(Op.SET_STATUS, "UserEvent.set_status")
 def _set_status(self: Any, status: Any, /) -> Steps:
+    inflight.recheck_all()  # Until now, the source of an upload behind this event was free to change.
     yield Call(Op.SET_STATUS, subjects=events.calls_of([self]), flags=int(status))
 
 
