@@ -38,6 +38,11 @@ class Dependencies:
         if command.op is Op.BARRIER:
             self._last[queue] = command
 
+    def withdraw(self, command: Command, queue: Queue) -> None:
+        """The call failed, so what a marker or barrier was to cover is loose again."""
+        if not queue.in_order and command.op in (Op.MARKER, Op.BARRIER):
+            self._loose.setdefault(queue, []).extend(c for c in command.waits if c.queue is queue)
+
     def tails(self, queue: Queue) -> tuple[Command, ...]:
         """Commands whose end means that everything in the queue so far has ended."""
         if queue.in_order:
@@ -66,7 +71,9 @@ class Ordering:
         self._commands = commands
         self._completions = completions  # Each user event's `set_status`.
         self._clocks: list[_Clock] = []
+        # For each command, where the last search for it began. The next one mostly passes that way.
         self._reached: dict[Command, Command] = {}
+        self._missed: dict[Command, Command] = {}
 
     def before(self, first: Command, second: Command) -> bool:
         if first._known_done <= second.index:
@@ -84,6 +91,11 @@ class Ordering:
             return queue in clock and clock[queue].index >= first.index
         return self._search(first, second)
 
+    def held_until(self, command: Command) -> int:
+        """The index of the last `set_status` of a user event that `command` has to wait for, or -1."""
+        completion = self._clock(command).get(None) if self._completions else None
+        return -1 if completion is None else completion.index
+
     def _clock(self, command: Command) -> _Clock:
         """Worked out only as far as it is asked for. A plain run of commands in one queue shares a clock."""
         clocks = self._clocks
@@ -98,6 +110,8 @@ class Ordering:
         entries = list(inherited.items())
         for awaited in command.waits:
             entries += self._clocks[awaited.index].items()
+            while awaited.queue is None and awaited._previous:  # A queue's last call may have failed.
+                awaited = awaited._previous
             if awaited.queue is not None and awaited.queue.in_order:
                 entries.append((awaited.queue, awaited))
         if command in self._completions:
@@ -113,7 +127,7 @@ class Ordering:
     def _search(self, first: Command, second: Command) -> bool:
         """In an out-of-order queue, the index of a command says nothing about those before it."""
         shortcut = self._reached.get(first)
-        todo, seen = [second], {second}
+        todo, seen = [second], {second, self._missed.get(first)}
         while todo:
             command = todo.pop()
             for earlier in (command._previous, *command.waits):
@@ -124,4 +138,5 @@ class Ordering:
                     return True
                 seen.add(earlier)
                 todo.append(earlier)
+        self._missed[first] = second
         return False

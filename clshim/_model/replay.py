@@ -289,6 +289,8 @@ class Replay:
     def _fail(self, command: Command, error: str) -> None:
         """Nothing was enqueued. It stays a link in its queue's chain, but waits for nothing of its own."""
         self.errors[command] = error
+        if command.queue is not None:
+            self._dependencies.withdraw(command, command.queue)
         for log in (*_logs(command.accesses), *([command.queue.commands] if command.queue else ())):
             if command in log[-64:]:
                 del log[len(log) - 1 - log[:-65:-1].index(command)]
@@ -351,6 +353,7 @@ class Replay:
                     _compare_with_map(command.mapping, record)
             elif command._known_done == NEVER:
                 self.changed_in_flight[command] = len(self.commands)
+                command.digest = None  # There is no telling which bytes were sent.
 
     def _seen(self, record: records.Seen) -> None:
         catalogue = self.catalogue

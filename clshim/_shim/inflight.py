@@ -16,6 +16,9 @@ from clshim._trace.records import Call, Fingerprint, Moment, Op
 
 _MAX_WATCHED = 64
 
+_CHECKS = 8
+"""An upload is checked at the wait for it, and at so many others: any may cover it through an event."""
+
 
 @dataclass(slots=True)
 class _Watch:
@@ -26,8 +29,7 @@ class _Watch:
     event: Any
     sent: Fingerprint | None
     """None for a download."""
-    checks_left: int = 3
-    """An upload that finished may have done so by luck, with the wait for it still to come."""
+    checks_left: int = _CHECKS
 
 
 watched: dict[int, _Watch] = {}
@@ -37,7 +39,7 @@ def watch(
     call: Call, queue: QueueTag, address: int, data: Bytes, event: Any, sent: Fingerprint | None
 ) -> None:
     if len(watched) >= _MAX_WATCHED:
-        watched.pop(next(iter(watched)), None)
+        _let_go(list(watched.values())[:1])
     copy = cl.Event.from_int_ptr(event.int_ptr, True)
     watched[call.id] = _Watch(call, queue.in_order, address, data, copy, sent)
 
@@ -48,37 +50,51 @@ def is_being_downloaded(address: int, size: int) -> bool:
 
 def abandon(address: int, size: int) -> None:
     """Stop following memory that the device is about to write, or that is about to be unmapped."""
-    for other in _overlapping(address, size):
-        watched.pop(other.call.id, None)
+    _let_go(_overlapping(address, size))
+
+
+def recheck_all() -> None:
+    for upload in list(watched.values()):
+        _recheck(upload, whole=True)
 
 
 def before_wait(wait: Call) -> None:
+    # Whether the device has happened to finish is not asked, so that each run gives the same evidence.
     for upload in list(watched.values()):
-        if upload.sent is not None:
-            whole = upload.sent.digest is not None and _covers(wait, upload)
-            found = content.take(upload.call.id, Moment.RECHECK, upload.data, whole=whole)
-            if content.differ(upload.sent, found):
-                watched.pop(upload.call.id, None)
-                recorder.emit(found)
-            elif whole and found.sample is not None:
-                recorder.emit(Fingerprint(0, Moment.RECHECK, found.overhead, None))
+        if _covers(wait, upload):
+            _recheck(upload, whole=True)
+        elif upload.checks_left and wait.op is not Op.DROP_EVENT:
+            _recheck(upload, whole=upload.checks_left == _CHECKS)
+            upload.checks_left -= 1
 
 
 def after_wait(wait: Call) -> None:
     for copy in list(watched.values()):
-        if wait.op is Op.DROP_EVENT:
+        if wait.op is Op.DROP_EVENT or copy.sent is not None:
             # pyopencl's destructor has yet to wait, and nothing of ours runs after it.
-            done = copy.call.id in wait.waits
-        elif events.is_running(copy.event):
-            done = False
-        elif copy.sent is None:
+            done = _covers(wait, copy)
+        elif done := not events.is_running(copy.event):
             content.of_transfer(copy.call.id, copy.call.stack, copy.data)
-            done = True
-        else:
-            copy.checks_left -= 1
-            done = copy.checks_left <= 0 or _covers(wait, copy)
         if done:
             watched.pop(copy.call.id, None)
+
+
+def _let_go(copies: list[_Watch]) -> None:
+    for copy in copies:
+        _recheck(copy, whole=False)
+        watched.pop(copy.call.id, None)
+
+
+def _recheck(upload: _Watch, *, whole: bool) -> None:
+    if upload.sent is None:
+        return
+    whole = whole and upload.sent.digest is not None
+    found = content.take(upload.call.id, Moment.RECHECK, upload.data, whole=whole)
+    if content.differ(upload.sent, found):
+        upload.sent = found
+        recorder.emit(found)
+    elif whole and found.sample is not None:
+        recorder.emit(Fingerprint(0, Moment.RECHECK, found.overhead, None))
 
 
 def _covers(wait: Call, copy: _Watch) -> bool:

@@ -7,9 +7,14 @@ from clshim._model.async_copies import CopyMisuse, KernelCopies, KernelLine, asy
 from clshim._model.builds import repeated_builds
 from clshim._model.commands import Access, Command
 from clshim._model.contents import RepeatedUpload, repeated_uploads, round_trips
+from clshim._model.hazards import Hazard
+from clshim._model.host_buffers import host_overlaps, unfetched_results
+from clshim._model.host_changes import changes_in_flight, unmapped_changes
 from clshim._model.lifetimes import Lifetime, lifetimes
+from clshim._model.mapped_use import uses_while_mapped
 from clshim._model.objects import Device, Kernel, Mapping, Memory, Program, Queue
 from clshim._model.overlap import Overlap, concurrent_pairs, measure_overlap
+from clshim._model.races import unordered_accesses
 from clshim._model.run import Run
 from clshim._model.sites import Location, Site
 from clshim._model.turns import Turn, needless_turns
@@ -29,6 +34,7 @@ __all__ = [
     "Device",
     "FaultKind",
     "Finding",
+    "Hazard",
     "Kernel",
     "KernelCopies",
     "KernelLine",
@@ -60,11 +66,13 @@ __all__ = [
     "Traffic",
     "Turn",
     "async_copies",
+    "changes_in_flight",
     "concurrent_pairs",
     "copying_maps",
     "format_bytes",
     "format_seconds",
     "group_by",
+    "host_overlaps",
     "inside_library",
     "lifetimes",
     "map_bytes",
@@ -79,6 +87,10 @@ __all__ = [
     "repeated_uploads",
     "round_trips",
     "traffic",
+    "unfetched_results",
+    "unmapped_changes",
+    "unordered_accesses",
     "unused_uploads",
+    "uses_while_mapped",
     "zero_copy_code",
 ]

@@ -31,6 +31,7 @@ class _OpenMap:
     region: Region
     probes: NDArray[Any] | None = None
     """Scattered elements as the map found them. They never leave the process."""
+    forgotten: bool = False
 
     def unmap(self) -> Call:
         queue = self.queue.id if self.queue else 0
@@ -41,8 +42,9 @@ class _OpenMap:
 
     def __call__(self) -> None:
         """The program dropped the mapped array, and pyopencl unmaps it in C++."""
-        record_unseen(self.unmap())
-        self.close()
+        if not self.forgotten:
+            record_unseen(self.unmap())
+            self.close()
 
     def close(self) -> None:
         _open.pop(self.record.id, None)
@@ -59,11 +61,10 @@ def definitions() -> Iterator[Record]:
         yield mapping.record
 
 
-def forget_svm() -> None:
-    """SVM maps have no object whose death would tell that they ended while nothing recorded."""
-    for mapping in list(_open.values()):
-        if not mapping.queue:
-            mapping.close()
+def forget() -> None:
+    """Nothing would tell that a map ended while pyopencl was not patched."""
+    while _open:
+        _open.popitem()[1].forgotten = True
 
 
 def _map(queue: Any, mem: Any, region: Region, size: int, flags: Any, wait_for: Any, blocking: Any) -> Steps:
@@ -129,6 +130,8 @@ def _map_image(
 @describes(Op.UNMAP, "MemoryMap.release")
 def _unmap(self: Any, queue: Any = None, wait_for: Any = None) -> Steps:
     finaliser = getattr(self, "_clshim", None)
+    if finaliser is not None and finaliser.action is not None and finaliser.action.forgotten:
+        finaliser = None
     if finaliser is None or finaliser.action is None:
         inflight.watched.clear()  # There is no telling which memory goes away.
         yield Call(Op.UNMAP, queue=0 if queue is None else queues.tag_of(queue).id)
