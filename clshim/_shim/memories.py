@@ -35,6 +35,8 @@ class MemoryTag:
     host: hostmem.Bytes | None = None
     """The memory of a USE_HOST_PTR buffer, which pyopencl holds just as long."""
     released: bool = False
+    adopted_parent: "MemoryTag | None" = None
+    """Keeps the tag of a parent that was first seen through this sub-buffer, for when it turns up itself."""
 
     @property
     def record(self) -> Memory:
@@ -90,6 +92,7 @@ def add(
             host = None
     tag = _register(memory, record, handle_of(memory), parent)
     tag.pitches, tag.host = pitches, host
+    tag.adopted_parent = parent if origin is Origin.UNSEEN else None
     return tag
 
 
@@ -111,7 +114,7 @@ def tag_of(memory: Any) -> MemoryTag:
             return add_svm(memory, Origin.UNSEEN)
         reference = _by_handle.get(handle_of(memory))
         tag = reference() if reference else None
-        if tag is None or tag.released:
+        if tag is None or tag.released or not _fits(memory, tag.record):
             return add(memory, Origin.UNSEEN)
         vars(memory)["_clshim"] = tag
         return tag
@@ -155,6 +158,12 @@ def definitions() -> Iterator[Record]:
     for reference in list(live.values()):
         if tag := reference():
             yield from tag.records
+
+
+def _fits(memory: Any, record: Memory) -> bool:
+    """A buffer that was released while pyopencl was not patched may have left its handle to another."""
+    ask, info = memory.get_info, cl.mem_info
+    return (ask(info.SIZE), ask(info.FLAGS)) == (record.size, record.flags)
 
 
 def _register(owner: Any, record: Memory, handle: int, parent: MemoryTag | None) -> MemoryTag:

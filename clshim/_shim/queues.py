@@ -6,6 +6,7 @@ An event outlives its queue's Python object, so entries stay until the driver ha
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import pyopencl as cl
 
@@ -20,7 +21,7 @@ handle_of: Any = vars(cl.CommandQueue)["int_ptr"].fget
 real_info: Any = cl.CommandQueue.get_info
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class QueueTag:
     id: int
     record: Queue
@@ -75,6 +76,13 @@ def tag_of(queue: Any) -> QueueTag:
             return add_queue(queue)
         vars(queue)["_clshim"] = tag
         return tag
+
+
+def forget_dropped() -> None:
+    """While pyopencl was not patched, their handles may have gone to other queues."""
+    alive = WeakValueDictionary(_queues)
+    _queues.clear()
+    _queues.update(alive)
 
 
 def definitions() -> Iterator[Record]:

@@ -35,6 +35,7 @@ def hold() -> None:
     with _lock:
         if not _holds:
             recorder.begin_epoch()
+            queues.forget_dropped()
             try:
                 patches.apply()
             except BaseException:
@@ -53,7 +54,7 @@ def let_go() -> None:
             patches.remove()
             _forget_unfinished()
             programs.forget()
-            maps.forget_svm()
+            maps.forget()
 
 
 class Recording:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from clshim._shim import content, events, hostmem, hostptr, inflight, memories, queues, recorder
+from clshim._shim import content, events, hostmem, hostptr, inflight, memories, queues, recorder, unseen_maps
 from clshim._shim.calls.regions import in_image, linear, rectangle, volume
 from clshim._shim.finaliser import Finaliser
 from clshim._shim.recorder import natural
@@ -27,6 +27,8 @@ def _with_host(
     tag = queues.tag_of(queue)
     data = hostmem.as_bytes(hostbuf)
     address = hostmem.address_of(data)
+    if len(data) >= unseen_maps.MIN_SIZE:
+        unseen_maps.adopt(hostbuf, tag.context.id)
     if part is None:
         size, host = len(data), Region(0, address)
     else:
