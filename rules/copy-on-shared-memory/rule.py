@@ -41,8 +41,8 @@ def check(
     target: Target,
     *,
     min_size: int = 256 * KiB,
-    min_bytes: int = 8 * MiB,
-    warn_count: int = 8,
+    min_bytes: int = 16 * MiB,
+    warn_count: int = 4,
     warn_bytes: int = 32 * MiB,
     warn_bytes_on_cpu: int = 1024 * MiB,
 ) -> Iterator[Finding]:

@@ -1,0 +1,60 @@
+import pytest
+from placing import SETUP, by_mark, code_of, program_of, verdicts
+
+RULE = "pageable-transfer"
+
+program = program_of("""
+source, result, staged, small = (
+    cl.Buffer(ctx, RW, 4 * N),
+    cl.Buffer(ctx, RW, 4 * N),
+    cl.Buffer(ctx, RW, 4 * N),
+    cl.Buffer(ctx, RW, 4096),
+)
+staging = cl.Buffer(ctx, RW | ALLOC, 8 * N)
+pinned, _ = cl.enqueue_map_buffer(queue, staging, READ | WRITE, 0, 2 * N, F)
+own = aligned(N)
+shared = cl.Buffer(ctx, RW | USE, hostbuf=own)
+on_device = cl.array.zeros(queue, N, F)
+weights = [cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=array * k + 0.25) for k in range(6)]  # set-up
+kept = []
+for step, weight in enumerate(weights):
+    array[:] = step + 0.125
+    cl.enqueue_copy(queue, source, array)  # upload
+    pinned[:] = -step - 1
+    cl.enqueue_copy(queue, staged, pinned[N:])  # pinned
+    cl.enqueue_copy(queue, small, array[:1024])  # small
+    twice(queue, (1024,), None, small)
+    add(queue, (N,), None, source, weight, result)
+    add(queue, (N,), None, staged, result, shared)
+    kept.append(np.empty(N, F))
+    cl.enqueue_copy(queue, kept[-1], result)  # fresh
+    cl.enqueue_copy(queue, own, shared)  # own
+    on_device += 1
+    on_device.get()  # array
+cl.enqueue_copy(queue, array, staged)  # one-off
+""")
+
+
+@pytest.mark.parametrize("target", ["nvidia", "amd-discrete", "intel-discrete", "amd-legacy"])
+def test_fires_only_on_repeated_pageable_transfers(program, target):
+    assert verdicts(program, RULE, target) == dict.fromkeys(("upload", "fresh", "array"), "warning")
+
+
+def test_it_tells_a_fresh_array_from_a_reused_one(program):
+    found = by_mark(program, RULE, "nvidia")
+    assert found["upload"].count == 6
+    assert ["new" in found[name].evidence for name in ("fresh", "upload")] == [True, False]
+
+
+@pytest.mark.parametrize("target", ["cpu", "amd-apu", "intel-igpu", "rusticl", "unknown"])
+def test_quiet_where_pinning_is_not_the_answer(program, target):
+    assert verdicts(program, RULE, target) == {}
+
+
+def test_the_fixes_run_and_make_it_go_away(program, traced):
+    body = "buffer, on_device = cl.Buffer(ctx, RW, 4 * N), cl.array.zeros(queue, N, F)\n"
+    for finding in program.findings(RULE, target="nvidia"):
+        *before, copy = code_of(finding).splitlines()
+        body += "\n".join([*before, "for step in range(6):", "    pinned[:] = step", f"    {copy}\n"])
+    fixed = traced(SETUP + body)
+    assert fixed.findings(RULE, target="nvidia") == fixed.findings("map-copies", target="nvidia") == []

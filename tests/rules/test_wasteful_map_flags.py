@@ -1,0 +1,55 @@
+import pytest
+from placing import SETUP, by_mark, code_of, program_of, verdicts
+
+RULE = "wasteful-map-flags"
+
+program = program_of("""
+buffer = cl.Buffer(ctx, RW, 4 * N)
+cl.enqueue_fill_buffer(queue, buffer, F(0), 0, 4 * N)
+for step in range(5):
+    view, _ = cl.enqueue_map_buffer(queue, buffer, WRITE, 0, N, F)  # overwritten
+    with view.base:
+        view[:] = step
+    view, _ = cl.enqueue_map_buffer(queue, buffer, READ | WRITE, 0, N, F)  # unchanged
+    view.base.release(queue)
+    view, _ = cl.enqueue_map_buffer(queue, buffer, READ | WRITE, 0, N, F)  # updated
+    with view.base:
+        view += 100
+    view, _ = cl.enqueue_map_buffer(queue, buffer, READ | WRITE, 0, N, F)  # one element
+    with view.base:
+        view[123457] += 1
+    view, _ = cl.enqueue_map_buffer(queue, buffer, WRITE, 0, N, F)  # half
+    with view.base:
+        view[::2] = -1
+    view, _ = cl.enqueue_map_buffer(queue, buffer, WRITE, 0, N, F)  # sometimes
+    with view.base:
+        view[: N * (step == 3)] = -2
+    view, _ = cl.enqueue_map_buffer(queue, buffer, INVALIDATE, 0, N, F)  # invalidated
+    with view.base:
+        view[:] = -3
+    cl.enqueue_map_buffer(queue, buffer, READ, 0, N, F)[0].base.release(queue)  # read
+staging = cl.Buffer(ctx, RW | ALLOC, 4 * N)
+cl.enqueue_map_buffer(queue, staging, READ | WRITE, 0, N, F)[0].base.release(queue)  # staging
+queue.finish()
+""")
+
+
+@pytest.mark.parametrize("target", ["nvidia", "amd-discrete", "amd-apu"])
+def test_fires_only_where_every_map_agrees(program, target):
+    assert verdicts(program, RULE, target) == {"overwritten": "warning", "unchanged": "warning"}
+
+
+@pytest.mark.parametrize("target", ["cpu", "intel-igpu", "unknown"])
+def test_quiet_where_maps_do_not_copy(program, target):
+    assert verdicts(program, RULE, target) == {}
+
+
+def test_the_fixes_run_and_make_it_go_away(program, traced):
+    found = by_mark(program, RULE, "nvidia")
+    overwrite, read = code_of(found["overwritten"]), code_of(found["unchanged"])
+    assert "WRITE_INVALIDATE_REGION" in overwrite
+    fixed = traced(
+        f"{SETUP}buffer = cl.Buffer(ctx, RW, 4 * N)\n{overwrite}with view.base: view[:] = 7\n"
+        f"{read}with view.base: print(view.min())"
+    )
+    assert (fixed.stdout, fixed.findings(RULE, target="nvidia")) == ("7.0\n", [])
