@@ -89,7 +89,13 @@ def _in_program(program: Program, launches: dict[str, list[Command]]) -> Iterato
         facts, own = source.async_copies, launches.get(name, [])
         invocations = {launch.invocation for launch in own if launch.invocation}
         misuses = tuple(
-            CopyMisuse(f.kind, f.function, placed(f.at), f.argument, f.cause and placed(f.cause))
+            CopyMisuse(
+                f.kind,
+                f.function,
+                placed(f.at),
+                f.argument.replace(" )", ")"),
+                placed(f.cause) if f.cause else None,
+            )
             for f in facts.faults
             if (any(_bites(f, source, each) for each in invocations) if own else not f.bounds_check)
         )

@@ -3,7 +3,7 @@
 Dependencies follow the data and not the buffer: chunks that pass through one buffer could as well use two.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,8 +30,6 @@ class Turn:
 
 def needless_turns(run: Run, device: Device, min_bytes: int) -> list[Turn]:
     """Transfers of at least `min_bytes` that could run during a kernel on `device`, but may not."""
-    if not any(command.size >= min_bytes for command in (*run.uploads, *run.of(Op.READ))):
-        return []
     commands = [
         command
         for command in run.of(Op.WRITE, Op.READ, Op.CREATE_MEMORY, Op.LAUNCH)
@@ -40,11 +38,12 @@ def needless_turns(run: Run, device: Device, min_bytes: int) -> list[Turn]:
     # Whether the commands of different threads meet is down to chance.
     if len({command.thread for command in commands}) > 1:
         return []
-    pairs = concurrent_pairs(run)
+    turns = list(_Flow(min_bytes).turns(commands))
+    pairs = concurrent_pairs(run) if turns else ()
     free = {command for pair in pairs if Op.LAUNCH in (pair[0].op, pair[1].op) for command in pair}
     return [
         turn
-        for turn in _Flow(min_bytes).turns(commands)
+        for turn in turns
         if turn.transfer not in free
         and (run.before(turn.other_launch, turn.transfer) or run.before(turn.transfer, turn.other_launch))
     ]
@@ -55,7 +54,9 @@ class _Flow:
         self._min_bytes = min_bytes
         self._launch: Command | None = None
         self._writers: dict[Memory, Command] = {}
-        self._unused: dict[Memory, deque[tuple[Command, bool]]] = {}
+        self._unused: dict[Memory, deque[tuple[Command, bool]]] = defaultdict(
+            lambda: deque(maxlen=_REMEMBERED)
+        )
         self._downloads: deque[Command] = deque(maxlen=_REMEMBERED)  # Large ones since the last launch.
         self._refilled: set[Memory] = set()
         self._host_saw_result = False
@@ -102,7 +103,7 @@ class _Flow:
         elif not repeated:
             # Memory that was never sent before is the next piece of something that the host already had.
             independent = not self._host_saw_result or upload.address not in self._sent
-            self._unused.setdefault(root, deque(maxlen=_REMEMBERED)).append((upload, independent))
+            self._unused[root].append((upload, independent))
         self._sent[upload.address] = upload.digest
 
     def _upload_turns(self, launch: Command) -> Iterator[Turn]:
@@ -110,7 +111,7 @@ class _Flow:
             waiting = self._unused.pop(access.memory.root, ())
             for upload, independent in waiting:
                 if not _meet(access, upload.accesses[0]):
-                    self._unused.setdefault(access.memory.root, deque()).append((upload, independent))
+                    self._unused[access.memory.root].append((upload, independent))
                 elif access.reads is not False and self._launch is not None:
                     yield Turn(upload, launch, self._launch, independent)
 

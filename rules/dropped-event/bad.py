@@ -17,7 +17,7 @@ SIZE = 64
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
 gather = cl.Program(context, SOURCE).build().gather
-steps = np.int32(20_000 if context.devices[0].type & cl.device_type.CPU else 2_000_000)
+steps = np.int32(10_000 if context.devices[0].type & cl.device_type.CPU else 1_000_000)
 
 rng = np.random.default_rng(0)
 total = np.zeros(SIZE, np.float32)
@@ -30,7 +30,11 @@ def measure():
     return rng.random(SIZE, np.float32)
 
 
-history = np.zeros((100, SIZE), np.float32)
+# Pinned, since a driver may block on a download into ordinary memory whatever it is asked.
+staging = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, 100 * total.nbytes)
+both_ways = cl.map_flags.READ | cl.map_flags.WRITE
+history, _ = cl.enqueue_map_buffer(queue, staging, both_ways, 0, (100, SIZE), np.float32)
+
 for row in history:
     cl.enqueue_copy(queue, frame_buffer, measure())
     gather(queue, (SIZE,), (SIZE,), frame_buffer, total_buffer, steps)

@@ -16,7 +16,7 @@ relax = cl.Program(context, SOURCE).build().relax
 state = np.random.default_rng(0).random(256, dtype=np.float32)
 buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=state)
 
-for _ in range(20_000):
+for _ in range(10_000):
     relax(queue, state.shape, state.shape, buffer)
 
 cl.enqueue_copy(queue, state, buffer)

@@ -70,6 +70,9 @@ def check(
     min_bytes: int = 8 * MiB,
     min_gain: float = 0.1,
 ) -> Iterator[Finding]:
+    large = [command.size for command in (*run.uploads, *run.of(Op.READ)) if command.size >= min_size]
+    if len(large) < min_passes or sum(large) < min_bytes:
+        return
     for device in run.devices:
         profile = target.profile(device)
         # With shared memory the better cure is not to copy at all.
@@ -104,6 +107,8 @@ def _judge(run: Run, target: Target, device: Device, turns: list[Turn], min_gain
     leading = uploads or turns
     site = max(leading, key=lambda turn: turn.transfer.size).transfer.site
     independent = 4 * sum(turn.independent for turn in leading) >= 3 * len(leading)
+    if not independent and site.library not in (None, "pyopencl.array"):
+        return
 
     saving = None
     overlap = measure_overlap(run, transfers, launches) if target.ran_on(device) else None

@@ -1,0 +1,16 @@
+// Takes from each value the mean of its tile. The copy has three mistakes, on purpose.
+#define TILE 64
+
+__kernel void centre(__global const float *values, __global float *centred)
+{
+    __local float tile[TILE];
+    event_t copied;
+    copied = async_work_group_copy(tile, &values[get_global_id(0)], TILE, copied);
+    // wait_group_events(1, &copied);
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    float sum = 0;
+    for (int i = 0; i < TILE; i++)
+        sum += tile[i];
+    centred[get_global_id(0)] = tile[get_local_id(0)] - sum / TILE;
+}

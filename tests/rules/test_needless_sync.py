@@ -1,0 +1,76 @@
+from textwrap import indent
+
+import pytest
+
+RULE = "needless-sync"
+SETUP = """
+import pyopencl.array
+host = aligned(64)
+buffer = cl.Buffer(ctx, mf.READ_WRITE | mf.COPY_HOST_PTR, hostbuf=host)
+array = cl.array.to_device(queue, host)
+other = cl.CommandQueue(ctx)
+"""
+LAUNCH = "twice(queue, (64,), None, buffer)"
+
+FIRES = {
+    "finish": f"{LAUNCH}\nqueue.finish()  # here",
+    "an event's wait": f"{LAUNCH}.wait()  # here",
+    "wait_for_events": f"cl.wait_for_events([{LAUNCH}])  # here",
+    "an array's finish": "array += 1\narray.finish()  # here",
+}
+
+QUIET = {
+    "pyopencl's own waits": ("", "for _ in range(4): array += 1"),
+    "the end of a with block": ("", "with cl.CommandQueue(ctx) as own: twice(own, (64,), None, buffer)"),
+    "a non-blocking read": (
+        "",
+        f"{LAUNCH}\nevent = cl.enqueue_copy(queue, host, buffer, is_blocking=False)\nqueue.finish()",
+    ),
+    "a non-blocking write": (
+        "",
+        f"{LAUNCH}\nevent = cl.enqueue_copy(queue, buffer, host, is_blocking=False)\nevent.wait()",
+    ),
+    "USE_HOST_PTR": (
+        "buffer = cl.Buffer(ctx, mf.READ_WRITE | mf.USE_HOST_PTR, hostbuf=host)",
+        f"{LAUNCH}.wait()",
+    ),
+    "SVM": ("buffer = cl.SVM(cl.csvm_empty(ctx, 64, np.float32))", f"{LAUNCH}.wait()"),
+    "after a blocking copy": ("", f"{LAUNCH}\ncl.enqueue_copy(queue, host, buffer)\nqueue.finish()"),
+    "before a blocking copy": ("", f"{LAUNCH}.wait()\ncl.enqueue_copy(queue, host, buffer)"),
+    "another queue next": ("", f"{LAUNCH}.wait()\ntwice(other, (64,), None, buffer).wait()"),
+    "another queue later": (
+        "",
+        f"{LAUNCH}.wait()\narray += 1\ntwice(other, (64,), None, buffer)\nqueue.finish()\nother.finish()",
+    ),
+    "an out-of-order queue": (
+        "queue = cl.CommandQueue(ctx, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)",
+        f"{LAUNCH}.wait()",
+    ),
+    "timestamps": (
+        "queue = cl.CommandQueue(ctx, properties=cl.command_queue_properties.PROFILING_ENABLE)",
+        f"event = {LAUNCH}\nevent.wait()\nevent.profile.end",
+    ),
+    "native code": ("buffer.int_ptr", f"{LAUNCH}.wait()"),
+    "an older event": (f"events = [{LAUNCH}]", f"events.append({LAUNCH})\nevents.pop(0).wait()"),
+    "once in many launches": ("", f"for _ in range(20): {LAUNCH}\nqueue.finish()"),
+}
+
+
+def looped(body, before="", passes=60):
+    return f"{SETUP}{before}\nfor _ in range({passes}):\n{indent(body, '    ')}\nqueue.finish()\n"
+
+
+@pytest.mark.parametrize("body", FIRES.values(), ids=list(FIRES))
+def test_fires_on_all_but_the_last_wait(traced, body):
+    (finding,) = traced(looped(body)).findings(RULE)
+    assert finding.location.text.endswith("# here")
+    assert (finding.severity, finding.count) == ("warning", 59)
+
+
+def test_fewer_are_a_note(traced):
+    assert [f.severity for f in traced(looped(FIRES["finish"], passes=20)).findings(RULE)] == ["note"]
+
+
+@pytest.mark.parametrize(("before", "body"), QUIET.values(), ids=list(QUIET))
+def test_stays_quiet(traced, before, body):
+    assert traced(looped(body, before)).findings(RULE) == []
