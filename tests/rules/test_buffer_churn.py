@@ -1,0 +1,49 @@
+import pytest
+from waste import SETUP, only, related
+
+RULE = "buffer-churn"
+ARITHMETIC = """
+x = cla.to_device(queue, data, allocator={})
+for _ in range(50):
+    y = x * 2 + x  # here
+    z = y - x  # too
+z.get()
+"""
+
+QUIET = {
+    "pool hits": ARITHMETIC.format("cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))"),
+    "sub-buffers": "for _ in range(200): use(a[:4096])",
+    "a growing arena": """
+for step in range(1, 200):
+    larger = new(4 * N + 4096 * step)
+    cl.enqueue_copy(queue, larger, a)
+    a = larger
+""",
+    "all alive together": "for buffer in [new() for _ in range(200)]: use(buffer)",
+    "a few": "for _ in range(10): use(new(4 << 20))",
+    "wrapped host memory": """
+memory = aligned(N)
+for _ in range(200):
+    use(cl.Buffer(ctx, mf.READ_ONLY | mf.USE_HOST_PTR, hostbuf=memory))
+    queue.finish()
+""",
+}
+
+
+@pytest.mark.parametrize(("passes", "size"), [(20, 1 << 20), (200, 64)])
+def test_fires_on_some_large_or_many_small_allocations(traced, passes, size):
+    body = f"for _ in range({passes}):\n    use(cl.Buffer(ctx, mf.READ_WRITE, {size}))  # here"
+    finding = only(traced(SETUP + body), RULE)
+    assert (finding.severity, finding.count) == ("warning", passes - 1)
+
+
+def test_the_temporaries_of_a_function_are_one_finding(traced):
+    finding = only(traced(SETUP + ARITHMETIC.format(None)), RULE)
+    assert finding.severity == "warning"
+    assert related(finding)["also allocated here"] == "too"
+    assert "MemoryPool" in finding.fix
+
+
+@pytest.mark.parametrize("body", QUIET.values(), ids=list(QUIET))
+def test_stays_quiet(traced, body):
+    assert traced(SETUP + body).findings(RULE) == []
