@@ -1,0 +1,89 @@
+"""A kernel writes a READ_ONLY buffer, or reads a WRITE_ONLY one."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from clshim.advisor import (
+    Access,
+    Command,
+    Finding,
+    MemFlags,
+    Memory,
+    Op,
+    Run,
+    Severity,
+    Target,
+    group_by,
+    inside_library,
+    plural,
+    related_lines,
+)
+
+_DIRECTIONS = MemFlags.READ_WRITE | MemFlags.READ_ONLY | MemFlags.WRITE_ONLY
+
+_FIX = """{} READ_WRITE in place of {}, and keep its other flags.
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)"""
+
+
+def check(run: Run, target: Target) -> Iterator[Finding]:
+    promised = {memory: flag for memory in run.memories if memory.commands and (flag := _promise(memory))}
+    if not promised:
+        return
+    launches = run.of(Op.LAUNCH)
+    broken = {
+        access
+        for accesses in set(map(attrgetter("accesses"), launches))
+        for access in accesses
+        if access.memory in promised and _breaks(access, promised[access.memory])
+    }
+    if not broken:
+        return
+    uses = [(launch, access) for launch in launches for access in launch.accesses if access in broken]
+    # One buffer's flag is one cause, whichever kernels break it after the first.
+    by_buffer = group_by(uses, lambda use: use[1].memory).values()
+    causes = group_by(by_buffer, lambda uses: (uses[0][0].site.location, promised[uses[0][1].memory]))
+    for (_, promise), buffers in causes.items():
+        yield _finding([use for uses in buffers for use in uses], promise)
+
+
+def _promise(memory: Memory) -> MemFlags | None:
+    flag = memory.flags & _DIRECTIONS
+    if not flag and memory.parent is not None:
+        return _promise(memory.parent)
+    return flag if flag in (MemFlags.READ_ONLY, MemFlags.WRITE_ONLY) else None
+
+
+def _breaks(access: Access, promise: MemFlags) -> bool:
+    parameter = access.parameter
+    if parameter is None:
+        return False
+    if promise is MemFlags.READ_ONLY:
+        return bool(parameter.writes) and not parameter.conditional_write
+    return bool(parameter.reads) and not parameter.conditional_read
+
+
+def _finding(uses: list[tuple[Command, Access]], promise: MemFlags) -> Finding:
+    launch, access = uses[0]
+    memory, parameter = access.memory, access.parameter
+    verb, line = (
+        ("writes", parameter.written_at) if promise is MemFlags.READ_ONLY else ("reads", parameter.read_at)
+    )
+    launches = list(dict.fromkeys(launch for launch, _ in uses))
+    creations = (access.memory.site for _, access in uses if access.memory.created)
+    library = memory.site.library
+    chosen_inside = library and not library.startswith("pyopencl")
+    action = (
+        f"Unless it takes flags, only {library} can fix this: it needs" if chosen_inside else "Create it with"
+    )
+    return Finding(
+        severity=Severity.ERROR,
+        location=launch.site.location,
+        message=f"Kernel `{launch.invocation.kernel.name}` {verb} `{parameter.name}`, which is a "
+        f"{promise.name} buffer",
+        evidence=f"{plural(len(launches), 'launch', 'launches')} with an undefined result. Line {line.line} "
+        f"of {line.file.path or 'its source'} is `{line.text.strip()[:100]}`",
+        fix=_FIX.format(action, promise.name),
+        count=len(launches),
+        related=(*related_lines(creations, f"created {promise.name} here"), *inside_library(memory.site)),
+        commands=launches,
+    )
