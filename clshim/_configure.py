@@ -156,8 +156,11 @@ def _thresholds(value: Any, settings: Settings, folder: Path) -> dict[str, Any]:
 
 def _target(value: Any, settings: Settings, folder: Path) -> dict[str, Any]:
     from clshim._devices import PROFILES, find_target
+    from clshim.advisor._portability import ALL
 
     target = _string(value)
+    if target == ALL:
+        return {"target": target}
     if target not in PROFILES and os.path.isfile(folder / target):
         target = os.path.abspath(folder / target)
     find_target(target)

@@ -51,7 +51,7 @@ class Recording:
     @property
     def findings(self) -> list[Finding]:
         """Errors first, then by likely saving. Without those that a comment or the baseline silences."""
-        return list(self._judge().findings)
+        return self._judge().on_any_target
 
     @property
     def totals(self) -> Totals:
@@ -83,9 +83,11 @@ class Recording:
         report = self._judge()
         if not report.saw_calls:
             warnings.warn(f"clshim: {NO_CALLS}", stacklevel=2)
-        report = replace(report, findings=[f for f in report.findings if f.rule not in ignored])
-        if report.failures(failing_level(settings)):
-            raise AssertionError(text.render(report))
+        if any(
+            f.rule not in ignored for f in report.failures(Severity(settings.fail_on or Severity.WARNING))
+        ):
+            standing = [finding for finding in report.findings if finding.rule not in ignored]
+            raise AssertionError(text.render(replace(report, findings=standing)))
 
     def _repr_html_(self) -> str:
         from clshim._reports.html import render_inline
@@ -117,10 +119,6 @@ class Recording:
 
 class _Printer(Protocol):
     def text(self, text: str, /) -> None: ...
-
-
-def failing_level(settings: Settings) -> Severity:
-    return Severity(settings.fail_on or Severity.WARNING)
 
 
 def settings_for(caller: str, target: object, select: object, ignore: object) -> Settings:

@@ -56,10 +56,7 @@ def prepare(args: argparse.Namespace, inputs: Sequence[Path]) -> Settings:
     """Refuses whatever would otherwise fail only after the program has run."""
     # Settings can name code to load, so a script's own project counts, but not a folder that holds a trace.
     starts = [path.parent for path in inputs if "program" in args]
-    given = vars(args) | ({"target": None} if args.target == "all" else {})
-    settings = override(load_settings(*starts, Path()), given, lambda key: f"--{key.replace('_', '-')}")
-    if args.target == "all":
-        settings = replace(settings, target="all")
+    settings = override(load_settings(*starts, Path()), vars(args), lambda key: f"--{key.replace('_', '-')}")
     if args.write_baseline:
         settings = replace(settings, baseline=None, fail_on=None)
     elif settings.baseline:

@@ -13,6 +13,7 @@ from clshim._errors import UsageError, unknown
 from clshim._pytest import NAME
 from clshim._pytest.budgets import BUDGETS
 from clshim._settings import Settings
+from clshim.advisor._portability import ALL, TARGETS
 
 _ARGUMENTS = ("target", "select", "ignore", "fail_on", *BUDGETS)
 
@@ -26,7 +27,7 @@ class Demands:
 def demands_of(item: pytest.Item, settings: Settings) -> Demands:
     """The markers of the module, the class and the test apply in that order."""
     file, line, _ = item.location
-    targets: list[Any] = [None]
+    targets: list[Any] = [settings.target]
     budgets: dict[str, float] = {}
     with naming(f"{file}{'' if line is None else f':{line + 1}'}: @pytest.mark.clshim"):
         for marker in reversed(list(item.iter_markers(NAME))):
@@ -41,7 +42,8 @@ def demands_of(item: pytest.Item, settings: Settings) -> Demands:
             budgets |= {key: _limit(key, given.pop(key)) for key in BUDGETS if key in given}
             rules = {key: as_list(given.get(key)) for key in ("select", "ignore")}
             settings = override(settings, given | rules, str)
-        by_target = (override(settings, {"target": target}, str, settings.root) for target in targets)
+        named = [name for target in targets for name in (TARGETS if target == ALL else [target])]
+        by_target = (override(settings, {"target": name}, str, settings.root) for name in named)
         return Demands(tuple(by_target), budgets)
 
 

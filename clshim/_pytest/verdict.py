@@ -43,22 +43,30 @@ def verdict_on(
 
     overspent = budgets.broken(first.runs[0], demands.budgets)
     verdict.faults += (f"over {name}" for name in overspent)
-    texts = list(overspent.values())
+    rejections: dict[frozenset[str], list[Report]] = {}  # Targets that fail alike share one report.
     for report in (first, *(advise(first.runs, settings) for settings in demands.by_target[1:])):
-        settings = report.settings
-        failures = [] if accept_findings else report.failures(Severity(settings.fail_on or Severity.WARNING))
+        failures = [] if accept_findings else _failures(report)
         verdict.faults += map(_label, failures)
         verdict.tolerated += (_label(finding) for finding in report.findings if finding not in failures)
         verdict.ignored += map(_label, report.ignored)
         verdict.baselined += map(_label, report.baselined)
         verdict.blind_spots += report.blind_spots
         if accept_findings:
-            verdict.entries += ((entry_of(f, settings, report.runs), f.line) for f in report.findings)
+            verdict.entries += ((entry_of(f, report.settings, report.runs), f.line) for f in report.findings)
         if failures:
-            labels = ", ".join(dict.fromkeys(f"{f.severity}[{f.rule}]" for f in failures))
-            target = f" for target {settings.target}" if settings.target else ""
-            texts.append(f"clshim: {labels}{target}\n\n{text.render(report)}")
-    return verdict, "\n".join(texts)
+            rejections.setdefault(frozenset(map(_label, failures)), []).append(report)
+    return verdict, "\n".join([*overspent.values(), *map(_rejection, rejections.values())])
+
+
+def _failures(report: Report) -> list[Finding]:
+    return report.failures(Severity(report.settings.fail_on or Severity.WARNING))
+
+
+def _rejection(reports: list[Report]) -> str:
+    """Its first line is what pytest shows in its short summary."""
+    rules = ", ".join(dict.fromkeys(f"{f.severity}[{f.rule}]" for f in _failures(reports[0])))
+    targets = ", ".join(filter(None, (report.settings.target for report in reports)))
+    return f"clshim: {rules}{targets and f' for target {targets}'}\n\n{text.render(reports[0])}"
 
 
 def _label(finding: Finding) -> str:

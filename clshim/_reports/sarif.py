@@ -22,7 +22,8 @@ _ROOT = "%SRCROOT%"
 
 def render(report: Report) -> str:
     """Findings that a comment or the baseline silences are left out, as in the other formats."""
-    fired = {finding.rule for finding in report.findings}
+    findings = report.on_any_target
+    fired = {finding.rule for finding in findings}
     rules = [rule for rule in report.rules if rule.name in fired]
     indices = {rule.name: index for index, rule in enumerate(rules)}
     fingerprints = _fingerprints(report)
@@ -54,8 +55,7 @@ def render(report: Report) -> str:
             }
         ],
         "results": [
-            _result(finding, report, indices[finding.rule], fingerprints[id(finding)])
-            for finding in report.findings
+            _result(finding, report, indices[finding.rule], fingerprints[id(finding)]) for finding in findings
         ],
         "properties": {"ignored": len(report.ignored), "baselined": len(report.baselined)},
     }
@@ -100,7 +100,7 @@ def _fingerprints(report: Report) -> dict[int, str]:
     """By the finding's `id`. Like an entry in a baseline, each stays the same when its line moves."""
     seen: Counter[tuple[str, ...]] = Counter()
     fingerprints = {}
-    for finding in sorted(report.findings, key=lambda f: (f.line, f.message)):
+    for finding in sorted(report.on_any_target, key=lambda f: (f.line, f.message)):
         identity = entry_of(finding, report.settings, report.runs).identity
         seen[identity] += 1
         fingerprints[id(finding)] = f"{xxh3_64_hexdigest(json.dumps(identity).encode())}:{seen[identity]}"

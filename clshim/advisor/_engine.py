@@ -90,7 +90,9 @@ def advise(runs: Sequence[Run], settings: Settings, notices: Iterable[str] = ())
     findings, ignored = split_ignored(findings, runs, all_rules(settings), spots)
     findings, baselined = split_known(findings, settings, runs)
     spots = list(dict.fromkeys(spots))
-    return Report(runs, settings, rules, judged, findings, _totals(runs), spots, ignored, baselined)
+    return Report(
+        runs, settings, rules, judged, findings, _totals(runs), spots, ignored=ignored, baselined=baselined
+    )
 
 
 def compared(report: Report, targets: Sequence[str] = TARGETS) -> Report:
