@@ -8,6 +8,7 @@ from threading import Lock
 from typing import Any
 
 import pyopencl as cl
+from pyopencl import Event
 
 from clshim._shim import recorder
 from clshim._shim.queues import QueueTag
@@ -21,7 +22,7 @@ STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _STAGES = [cl.profiling_info.QUEUED, cl.profiling_info.SUBMIT, cl.profiling_info.START, cl.profiling_info.END]
 _COMPLETE = getattr(cl.profiling_info, "COMPLETE", None)
 
-BATCH = 256
+_BATCH = 256
 _MAX_PENDING = 1 << 16
 """Commands beyond this many unfinished ones in a queue go without timestamps, so memory stays bounded."""
 _MAX_REMEMBERED = 1 << 17
@@ -31,7 +32,9 @@ _PERIOD = 2_000_000
 made_by: dict[int, int] = {}
 """Call ids by event handle. `Event` takes no attributes; a reused handle is overwritten."""
 
-_pending: dict[int, list[tuple[int, Any]]] = {}
+_busy: dict[int, list[Any]] = {}
+"""The `pending` lists that are not empty, by queue."""
+
 _without_complete: set[int] = set()
 _collecting = Lock()
 _last_collection = 0
@@ -39,17 +42,19 @@ _inherited: list[object] = []
 
 
 def track(call: int, queue: QueueTag, event: Any) -> None:
-    handle = event.int_ptr
-    made_by[handle] = call
-    if queue.record.timed:
-        pending = _pending.get(queue.id)
-        if pending is None:
-            pending = _pending[queue.id] = []
-        if len(pending) < _MAX_PENDING:
-            # Keeping a NannyEvent would put off the wait in its destructor, and change results.
-            pending.append((call, event if type(event) is cl.Event else cl.Event.from_int_ptr(handle, True)))
-        if not len(pending) % BATCH:
-            collect()
+    made_by[event.int_ptr] = call
+    if not queue.record.timed:
+        return
+    if type(event) is not Event:
+        # Keeping a NannyEvent would put off the wait in its destructor, and change results.
+        event = Event.from_int_ptr(event.int_ptr, True)
+    pending = queue.pending
+    length = len(pending)
+    if length < 2 * _MAX_PENDING:
+        pending += call, event
+    _busy[queue.id] = pending
+    if length and not length % (2 * _BATCH):
+        collect()
 
 
 def calls_of(events: Iterable[Any] | None) -> tuple[int, ...]:
@@ -71,12 +76,14 @@ def collect(*, thoroughly: bool = False) -> None:
     if not _collecting.acquire(blocking=False):  # Never block: this may run in a finaliser.
         return
     try:
-        for queue, pending in list(_pending.items()):
-            if pending and (thoroughly or not is_running(pending[0][1])):
-                count = (
-                    len(pending) if thoroughly else bisect_left(pending, True, key=lambda p: is_running(p[1]))
-                )
-                pending[:count] = _record(queue, pending[:count])
+        for queue, pending in list(_busy.items()):
+            end = len(pending) if thoroughly else 2 * _finished(pending)
+            if end:
+                pending[:end] = _record(queue, pending[:end:2], pending[1:end:2])
+            if not pending:
+                del _busy[queue]
+                if pending:  # Another thread got in between.
+                    _busy[queue] = pending
         if len(made_by) > _MAX_REMEMBERED:
             for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
                 del made_by[handle]
@@ -89,34 +96,39 @@ def forget(*, keep_alive: object = None) -> None:
     """A forked child gives `keep_alive`: even releasing an event is an OpenCL call, which may hang there."""
     global _collecting
     if keep_alive is not None:
-        _inherited.append((dict(_pending), keep_alive))
+        _inherited.append(([pending[:] for pending in _busy.values()], keep_alive))
         _collecting = Lock()
-    _pending.clear()
+    while _busy:
+        _busy.popitem()[1].clear()
     made_by.clear()
 
 
-def _record(queue: int, commands: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
-    """Returns the commands that are still running."""
+def _finished(pending: list[Any]) -> int:
+    if not pending or is_running(pending[1]):
+        return 0
+    if not is_running(pending[-1]):
+        return len(pending) // 2
+    return bisect_left(range(1, len(pending), 2), True, key=lambda position: is_running(pending[position]))
+
+
+def _record(queue: int, calls: list[int], events: list[Any]) -> list[Any]:
+    """Returns the calls and events of the commands that are still running."""
+    running: list[Any] = []
     try:
-        _emit(queue, commands)
+        _emit(queue, calls, events)
     except cl.Error:
-        running = []
-        for call, event in commands:
+        for call, event in zip(calls, events, strict=True):
             status = real_info(event, STATUS)
             if status > 0:
-                running.append((call, event))
+                running += call, event
             elif status < 0:
                 recorder.emit(Seen(Fact.COMMAND_FAILED, call))
-            elif len(commands) > 1:
-                _record(queue, [(call, event)])
-        return running
-    return []
+            elif len(calls) > 1:
+                _record(queue, [call], [event])
+    return running
 
 
-def _emit(queue: int, commands: list[tuple[int, Any]]) -> None:
-    if not commands:
-        return
-    calls, events = zip(*commands, strict=True)
+def _emit(queue: int, calls: list[int], events: list[Any]) -> None:
     # Some drivers answer with zeros, and no error, for a command that has not finished.
     if any(map(real_info, events, repeat(STATUS))):
         raise cl.Error
@@ -127,7 +139,7 @@ def _emit(queue: int, commands: list[tuple[int, Any]]) -> None:
             complete = list(map(real_timestamp, events, repeat(_COMPLETE)))
         except cl.Error:
             _without_complete.add(queue)
-    if max(*queued, *submit, *start, *end, *complete) > 1 << 62:
+    if max(map(max, (queued, submit, start, end, complete or end))) > 1 << 62:
         return  # Junk that the format cannot hold. The commands count as untimed.
     recorder.emit(
         Timestamps(

@@ -4,7 +4,7 @@ An event outlives its queue's Python object, so entries stay until the driver ha
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -31,6 +31,8 @@ class QueueTag:
     """clshim turned profiling on, and hides it."""
     added_property: bool
     """To do so it had to add a key to the program's property list."""
+    pending: list[Any] = field(default_factory=list)
+    """A call id, then its event, for each command whose timestamps are still to be collected."""
 
 
 _devices: dict[int, Device] = {}

@@ -34,7 +34,7 @@ def stack_id(frame: FrameType | None) -> int:
             code = frame.f_code
             child = node.get(id(code) + frame.f_lasti)
             if child is None:
-                if not _is_skipped(frame):
+                if not is_skipped(frame):
                     break
             elif type(child) is int:
                 return child
@@ -52,7 +52,7 @@ def is_pyopencl(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PYOPENCL)
 
 
-def _is_skipped(frame: FrameType) -> bool:
+def is_skipped(frame: FrameType) -> bool:
     """Generated code is never blamed, and never cached: pyopencl makes it anew for each kernel object."""
     name = frame.f_code.co_filename
     if name[:1] == "<":
@@ -64,7 +64,7 @@ def _learn(frame: FrameType | None) -> int:
     frames: list[Frame] = []
     keys: list[int] = []
     while frame is not None:
-        if not _is_skipped(frame):
+        if not is_skipped(frame):
             file, line = _file(frame), frame.f_lineno or 0
             code = frame.f_code
             shown = linecache.getline(code.co_filename, line).rstrip()[:400]

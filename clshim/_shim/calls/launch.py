@@ -1,117 +1,25 @@
-"""Kernel arguments and launches. This is the hot path, so the wrappers are written out by hand."""
+"""Launches. This is the hot path, so the wrapper is written out by hand."""
 
-from collections.abc import Callable
-from operator import attrgetter, mul
+from operator import mul
 from sys import _getframe
 from typing import Any
-
-import numpy as np
-import pyopencl as cl
 
 from clshim._shim import events, hostptr, memories, queues, recorder
 from clshim._shim.calls import programs
 from clshim._shim.calls.programs import KernelTag
 from clshim._shim.calls.transfers import enqueued
 from clshim._shim.recorder import clock, natural, next_id
-from clshim._shim.sites import stack_id
-from clshim._shim.wrap import Function, Steps, failed, materialise, named_like, observed, replaces, traced
-from clshim._trace.records import Argument, Call, Grid, Launch, Op, Return
-
-
-def _describe(value: Any) -> Argument:
-    if isinstance(value, cl.MemoryObjectHolder):
-        return memories.tag_of(value).argument
-    if isinstance(value, memories.SVM_POINTER):
-        memory, offset = memories.find_svm(value)
-        return (memory, offset, value.size or 0)
-    if isinstance(value, cl.LocalMemory):
-        return f"{value.size} bytes of local memory"
-    if isinstance(value, (np.ndarray, np.generic)):
-        return f"{value.nbytes} bytes"  # Array contents are never stored.
-    return None if value is None else type(value).__name__
-
-
-class _Converters(dict[type, Callable[[Any], Argument]]):
-    """The quickest way from each type of argument to its record. It may fail on an object without a tag."""
-
-    def __missing__(self, kind: type) -> Callable[[Any], Argument]:
-        convert: Callable[[Any], Argument] = _describe
-        if issubclass(kind, cl.MemoryObjectHolder):
-            convert = attrgetter("_clshim.argument")
-        elif issubclass(kind, (int, np.integer)):
-            convert = int
-        elif issubclass(kind, (float, np.floating)):
-            convert = float
-        self[kind] = convert
-        return convert
-
-
-_converters = _Converters()
-
-
-def _set_many(original: Function, stride: int) -> Function:
-    """For pyopencl's generated invokers, which pass a flat tuple: index, maybe a type code, value, ..."""
-    last = stride - 1
-
-    @named_like(original)
-    def set_arguments(kernel: Any, flat: Any) -> None:
-        try:
-            original(kernel, flat)
-            if recorder.active:
-                try:
-                    tag = kernel._clshim
-                    if tag.epoch != recorder.epoch:
-                        raise AttributeError
-                    arguments = tag.arguments
-                    for i in range(0, len(flat), stride):
-                        value = flat[i + last]
-                        arguments[flat[i]] = _converters[type(value)](value)
-                except Exception as error:
-                    recorder.pass_on_if_from_handler(error)
-                    _set_slowly(kernel, flat[::stride], flat[last::stride])
-        except BaseException as error:
-            recorder.hide_frames(error)
-            raise
-
-    return set_arguments
-
-
-def _set_slowly(kernel: Any, indices: Any, values: Any) -> None:
-    try:
-        arguments = programs.tag_of(kernel).arguments
-        for index, value in zip(indices, values, strict=True):
-            is_memory = isinstance(value, cl.MemoryObjectHolder)
-            arguments[index] = _describe(value) if is_memory else _converters[type(value)](value)
-    except Exception as error:
-        recorder.fault(error)
-
-
-replaces("Kernel._set_arg_multi", "Kernel._set_arg_buf_multi")(lambda original: _set_many(original, 2))
-replaces("Kernel._set_arg_buf_pack_multi")(lambda original: _set_many(original, 3))
-
-
-@replaces("Kernel.set_arg", "Kernel._set_arg_null", "Kernel._set_arg_buf", "Kernel._set_arg_svm")
-def _set_one(original: Function) -> Function:
-    def note(_: None, kernel: Any, arg_index: Any, arg: Any = None) -> None:
-        _set_slowly(kernel, [arg_index], [arg])
-
-    return observed(original, note)
+from clshim._shim.sites import is_skipped, stack_id
+from clshim._shim.wrap import Function, Steps, failed, materialise, named_like, replaces, traced
+from clshim._trace.records import Call, Grid, Launch, Op, Return
 
 
 def _bind(
     queue: Any, kernel: Any, global_work_size: Any, local_work_size: Any, global_work_offset: Any = None,
     wait_for: Any = None, g_times_l: Any = False, allow_empty_ndrange: Any = False,
 ) -> tuple[Any, ...]:  # fmt: skip
-    return (
-        queue,
-        kernel,
-        global_work_size,
-        local_work_size,
-        global_work_offset,
-        wait_for,
-        g_times_l,
-        allow_empty_ndrange,
-    )
+    sizes = global_work_size, local_work_size, global_work_offset
+    return queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange
 
 
 def _new_grid(tag: KernelTag, size: Any, local: Any, offset: Any, g_times_l: Any) -> Grid | None:
@@ -161,12 +69,8 @@ def _launch(original: Function) -> Function:
                     memories.bury()
                 try:
                     queue_tag, tag = queue._clshim, kernel._clshim
-                    same_grid = tag.epoch == recorder.epoch and tag.geometry == (
-                        size,
-                        local,
-                        offset,
-                        g_times_l,
-                    )
+                    geometry = size, local, offset, g_times_l
+                    same_grid = tag.epoch == recorder.epoch and tag.geometry == geometry
                 except (AttributeError, ValueError):  # No tag yet, or NumPy arrays as sizes.
                     queue_tag, same_grid = queues.tag_of(queue), False
                 waits = events.calls_of(wait_for) if wait_for is not None else ()
@@ -182,7 +86,12 @@ def _launch(original: Function) -> Function:
                         arguments = None
                     else:
                         arguments = tag.recorded_arguments = arguments[:]
-                    call, thread, stack = next_id(), recorder.thread.id, stack_id(_getframe().f_back)
+                    caller = _getframe(1)
+                    if caller.f_code is tag.invoker:
+                        caller = caller.f_back  # type: ignore[assignment]
+                    elif is_skipped(caller):
+                        tag.invoker = caller.f_code
+                    call, thread, stack = next_id(), recorder.thread.id, stack_id(caller)
                     start = clock() - recorder.origin
                     recorder.emit(
                         Launch(call, start, thread, stack, queue_tag.id, tag.id, arguments, waits, grid)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from os import name as os_name
 from pathlib import Path
 from sys import _getframe
+from types import CodeType
 from typing import Any
 
 import pyopencl as cl
@@ -48,6 +49,8 @@ class KernelTag:
     epoch: int = -1
     recorded_arguments: list[Argument] | None = None
     geometry: tuple[Any, ...] | None = None
+    invoker: CodeType | None = None
+    """The generated function that last launched it."""
 
     def announce(self) -> None:
         self.program.announce()
