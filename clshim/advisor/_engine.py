@@ -39,11 +39,11 @@ class Report:
     """Errors first, and each severity by its saving."""
     totals: Totals
     blind_spots: Sequence[str]
-    portability: Portability | None = None
     ignored: Sequence[Finding] = ()
     """Silenced by a comment, and so not among `findings`."""
     baselined: Sequence[Finding] = ()
     """Silenced by the baseline."""
+    portability: Portability | None = None
 
     @property
     def saw_calls(self) -> bool:
