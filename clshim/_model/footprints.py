@@ -76,11 +76,10 @@ def _launches_collide(first: Command, one: Access, second: Command, other: Acces
         return _is_more_than_an_edge(one, other) or _is_more_than_an_edge(other, one)
     if not any(sweeps) or (surely_writes(one) and surely_writes(other)):
         return False
-    # A producer and a consumer, one of which loops over its data. Grids of more dimensions have halos.
-    grid, whole, part = (
-        (first.invocation.grid, one, other) if sweeps[0] else (second.invocation.grid, other, one)
-    )
-    return len(grid.global_size) == 1 and whole.start <= part.start and part.end <= whole.end
+    # A producer and a consumer. In more dimensions, one with a range of its own may work on a halo.
+    sizes = first.invocation.grid.global_size, second.invocation.grid.global_size
+    size, whole, part = (sizes[0], one, other) if sweeps[0] else (sizes[1], other, one)
+    return (len(size) == 1 or sizes[0] == sizes[1]) and whole.start <= part.start and part.end <= whole.end
 
 
 def _sweeps(invocation: Invocation, access: Access) -> bool:

@@ -41,15 +41,16 @@ def _with_host_ptr(run: Run) -> list[Memory]:
 
 def _outside_svm(run: Run) -> list[Memory]:
     buffers = _with_host_ptr(run)
-    if not buffers:
-        return []
-    svm = [
-        (m.address, m.address + m.size, m.ended or NEVER) for m in run.memories if m.kind is MemoryKind.SVM
-    ]
+    svm = [memory for memory in run.memories if memory.kind is MemoryKind.SVM] if buffers else []
     if not svm:
         return buffers
-    start, end, ended = np.array(svm, np.uint64).T
-    return [m for m in buffers if not ((start <= m.address) & (m.address < end) & (ended > _born(m))).any()]
+    lives = [(m.address, m.address + m.size, _born(m), m.ended or NEVER) for m in svm]
+    start, end, born, ended = np.array(lives, np.uint64).T
+    return [
+        m
+        for m in buffers
+        if not ((start <= m.address) & (m.address < end) & (born <= _born(m)) & (_born(m) < ended)).any()
+    ]
 
 
 def _born(memory: Memory) -> int:
@@ -92,9 +93,9 @@ def _last_writes(memory: Memory, commands: list[Command]) -> Iterator[tuple[Comm
 
 def _is_working_memory(launch: Command, access: Access) -> bool:
     """State or scratch that the kernel itself reads, on the way to a result that the program did use."""
+    results = {other.memory.root for other in launch.accesses if other.writes is not False}
     return access.reads is not False and any(
-        other.writes is not False and other.memory.root.commands[-1] is not launch
-        for other in launch.accesses
+        result.commands[-1] is not launch for result in results - {access.memory.root}
     )
 
 

@@ -5,7 +5,7 @@ The shim only sees that bytes differ. The host is blamed where no command could 
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 
 import numpy as np
 
@@ -63,13 +63,18 @@ def _changes(run: Run, memory: Memory) -> list[int]:
     changed = [(a.position, b.position) for a, b in pairwise(memory._host_states) if _differ(a, b)]
     if not changed:
         return []
-    writers = run._once(_Writers).to(memory.address, memory.size)
-    commands = [command for command in memory.commands if command.op is not Op.UNMAP]
+    checked = takewhile(lambda command: command.index < changed[-1][1], memory.commands)
+    commands = [command for command in checked if command.op is not Op.UNMAP]
     maps = _Spans((c, _unmapped_at(c)) for c in commands if c.op is Op.MAP)
     # A driver with a copy of its own may bring the host up to date on any command after a write.
     written = next((i for i, command in enumerate(commands) if _may_write(command, memory)), len(commands))
     later = _Spans((command, command._known_done) for command in commands[written:])
-    return [end for start, end in changed if not any(s.busy(start, end) for s in (writers, maps, later))]
+    return [
+        end
+        for start, end in changed
+        if not (maps.busy(start, end) or later.busy(start, end))
+        and not run._once(_Writers).to(memory.address, memory.size).busy(start, end)
+    ]
 
 
 def _differ(one: HostState, other: HostState) -> bool:

@@ -94,7 +94,7 @@ class _Search:
             if not earlier:
                 del history[queue]
             for rival, use in earlier if self._budget > 0 else islice(earlier, 1):
-                if before(rival, command):
+                if rival in command.waits or before(rival, command):
                     if queue.in_order:
                         break
                 elif collide(rival, use, command, access) and not before(command, rival):

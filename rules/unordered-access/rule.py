@@ -21,11 +21,12 @@ _NAMES = {Op.WRITE: "upload", Op.READ: "download"}
 
 _EVENT = """Keep the event of the earlier command, and make this one wait for it.
 event = {}
+first_queue.flush()
 {}"""
 _CALLS = {
     Op.LAUNCH: "kernel({}, shape, None, buffer{})",
-    Op.WRITE: "cl.enqueue_copy({}, buffer, array, is_blocking=False{})",
-    Op.READ: "cl.enqueue_copy({}, array, buffer, is_blocking=False{})",
+    Op.WRITE: "cl.enqueue_copy({}, buffer, array{})",
+    Op.READ: "cl.enqueue_copy({}, array, buffer{})",
     Op.COPY: "cl.enqueue_copy({}, destination, source{})",
     Op.FILL: "cl.enqueue_fill_buffer({}, buffer, value, 0, buffer.size{})",
     Op.MAP: "view, _ = cl.enqueue_map_buffer({}, buffer, flags, 0, shape, dtype{})",
@@ -79,7 +80,9 @@ def _fix(command: Command, other: Command) -> str:
     """A library may neither give out its events nor take any."""
     if command.site.library or other.site.library:
         return _FINISH
-    first_queue = "queue" if command.queue is other.queue else "first_queue"
-    return _EVENT.format(
-        _CALLS[other.op].format(first_queue, ""), _CALLS[command.op].format("queue", ", wait_for=[event]")
+    unblocked = ", is_blocking=False" if other.op in (Op.WRITE, Op.READ) else ""
+    code = _EVENT.format(
+        _CALLS[other.op].format("first_queue", unblocked),
+        _CALLS[command.op].format("queue", ", wait_for=[event]"),
     )
+    return code.replace("first_queue", "queue") if command.queue is other.queue else code

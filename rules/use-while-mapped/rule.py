@@ -67,8 +67,8 @@ def _finding(uses: list[Hazard]) -> Finding:
         severity=Severity.ERROR,
         location=command.site.location,
         message=f"{subject} {verb} {memory} {state}",
-        evidence=f"{plural(len(commands), 'command')}. Where a map is a copy, as on a discrete GPU, the device "
-        "and the host each miss what the other wrote",
+        evidence=f"{plural(len(commands), 'command')}. Where a map is a copy, as on a discrete GPU, the "
+        "device and the host each miss what the other wrote",
         fix=fix,
         count=len(commands),
         related=(*related, *inside_library(mapped.site)),

@@ -1,4 +1,4 @@
-"""Ordering and races against an oracle: a graph with an edge for each guarantee of OpenCL, and sets of bytes."""
+"""Ordering and races against an oracle: an edge for each guarantee of OpenCL, and sets of bytes."""
 
 import io
 from dataclasses import dataclass, field

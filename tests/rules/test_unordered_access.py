@@ -80,6 +80,13 @@ total = kernel("global float *a, global float *out", "for (int k = 0; k < 99; k+
 twice(queue, (N,), None, a)
 total(other, (1,), None, a, out).wait()  # here
 """,
+    "two steps of a stencil": """
+a, b = new(), new()
+body = "int at = get_global_id(1) * w + i; out[at] = at >= w ? in[at - w] : 0;"
+step = kernel("global float *in, global float *out, int w", body)
+step(queue, (256, 256), None, a, b, np.int32(256))
+step(other, (256, 256), None, b, a, np.int32(256)).wait()  # here
+""",
     "a map overtakes a kernel": """
 buffer = new()
 twice(queue, (N,), None, buffer)

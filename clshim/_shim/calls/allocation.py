@@ -75,7 +75,7 @@ def _sub_buffer(self: Any, *args: Any, **kwargs: Any) -> Steps:
     parent = memories.tag_of(self)
     call = Call(Op.CREATE_MEMORY)
     part = yield call
-    memories.add(part, Origin.DIRECT, call.id, call.stack, parent=parent)
+    hostptr.watch(memories.add(part, Origin.DIRECT, call.id, call.stack, parent=parent))
 
 
 @describes(Op.CREATE_MEMORY, "SVMAllocation.__init__")
