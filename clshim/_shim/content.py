@@ -10,6 +10,7 @@ from collections import Counter, OrderedDict
 from xxhash import xxh3_64_intdigest
 
 from clshim._shim import recorder
+from clshim._shim.digest import digest_of
 from clshim._shim.hostmem import Bytes
 from clshim._trace.records import Fingerprint, Moment
 
@@ -37,10 +38,8 @@ _digests: OrderedDict[int, int] = OrderedDict()  # Each with its sample.
 
 def take(subject: int, moment: Moment, data: Bytes, *, whole: bool) -> Fingerprint:
     start = recorder.clock()
-    if len(data) <= SMALL:
-        digest, sample = xxh3_64_intdigest(data), None  # type: ignore[arg-type]
-    else:
-        digest, sample = xxh3_64_intdigest(data) if whole else None, _sample(data)  # type: ignore[arg-type,assignment]
+    small = len(data) <= SMALL
+    digest, sample = digest_of(data) if whole or small else None, None if small else _sample(data)
     return Fingerprint(subject, moment, recorder.clock() - start, digest, sample)
 
 
@@ -49,7 +48,7 @@ def of_transfer(call: int, stack: int, data: Bytes) -> Fingerprint:
     start = recorder.clock()
     taken = take(call, Moment.TRANSFER, data, whole=False)
     if taken.sample is not None and _deserves_digest(stack, taken.sample, len(data)):
-        taken.digest = digest = xxh3_64_intdigest(data)  # type: ignore[arg-type]
+        taken.digest = digest = digest_of(data)
         if _digests.pop(digest, None) == taken.sample:
             _remember(_returns, taken.sample, 0)
         _remember(_digests, digest, taken.sample)
