@@ -1,0 +1,59 @@
+"""Iterates on an array and looks at a few elements after each step, through three kinds of memory.
+
+Name routes to run only those: coarse, fine, host-ptr.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+
+COUNT, STEPS, PROBES = 1 << 22, 30, 16
+
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+source = (Path(__file__).resolve().parents[2] / "kernels" / "logistic.cl").read_text()
+logistic = cl.Program(context, source).build().logistic
+start = np.linspace(0.1, 0.9, COUNT, dtype=np.float32)
+
+
+def coarse():
+    x = cl.csvm_empty(context, COUNT, np.float32)
+    with cl.SVM(x).map_rw(queue) as view:
+        view[:] = start
+    for _ in range(STEPS):
+        logistic(queue, (COUNT,), None, cl.SVM(x))
+        with cl.SVM(x).map_rw(queue) as view:
+            yield float(view[:PROBES].sum())
+    queue.finish()
+
+
+def fine():
+    x = cl.fsvm_empty(context, COUNT, np.float32)
+    x[:] = start
+    for _ in range(STEPS):
+        logistic(queue, (COUNT,), None, cl.SVM(x))
+        queue.finish()
+        yield float(x[:PROBES].sum())
+
+
+def host_ptr():
+    x = start.copy()
+    buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=x)
+    flags = cl.map_flags.READ | cl.map_flags.WRITE
+    for _ in range(STEPS):
+        logistic(queue, (COUNT,), None, buffer)
+        view, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, (COUNT,), np.float32)
+        with view.base:
+            yield float(view[:PROBES].sum())
+    queue.finish()
+
+
+routes = {"coarse": coarse, "fine": fine, "host-ptr": host_ptr}
+has_fine = queue.device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_BUFFER
+for name in sys.argv[1:] or routes:
+    if name == "fine" and not has_fine:
+        print("fine: not offered by this device")
+    else:
+        print(f"{name}: {sum(routes[name]()):.4f}")
