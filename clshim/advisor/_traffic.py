@@ -8,9 +8,9 @@ from functools import cache
 from clshim._devices import Profile
 from clshim._flags import MapFlags, MemFlags
 from clshim._model.commands import Command
-from clshim._model.objects import Mapping, Memory
+from clshim._model.objects import Device, Mapping, Memory
 from clshim._model.run import Run
-from clshim._model.sites import Site
+from clshim._model.sites import Location, Site
 from clshim._trace.records import Op
 from clshim.advisor._findings import Related, inside_library
 from clshim.advisor._helpers import group_by
@@ -52,7 +52,9 @@ def traffic(uses: Iterable[tuple[Memory, Command, int]]) -> list[Traffic]:
     Memories that one line creates belong together, and so do those that are busiest on the same line.
     """
     merged: dict[object, tuple[Site, list[_Use]]] = {}
-    by_creation = group_by(uses, lambda use: (use[0].site.location, use[0].site.library, use[0].device))
+    by_creation: dict[tuple[Location, str | None, Device], list[_Use]] = {}
+    for (created_at, device), group in group_by(uses, lambda use: (use[0].site, use[0].device)).items():
+        by_creation.setdefault((created_at.location, created_at.library, device), []).extend(group)
     for (_, library, device), group in by_creation.items():
         sizes: Counter[Site] = Counter()
         for _, command, size in group:
@@ -82,7 +84,7 @@ def copying_maps(run: Run, target: Target) -> list[Mapping]:
 
 def map_bytes(mapping: Mapping) -> int:
     """What a map and its unmap move between them, where they copy."""
-    fetched = MapFlags.WRITE_INVALIDATE_REGION not in mapping.flags
+    fetched = mapping.flags != MapFlags.WRITE_INVALIDATE_REGION
     sent_back = mapping.flags != MapFlags.READ and mapping.unmapped is not None
     return mapping.size * (fetched + sent_back)
 

@@ -21,7 +21,7 @@ buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, field.nbytes)
 cl.enqueue_fill_buffer(queue, buffer, np.float32(0), 0, buffer.size)
 
 total = 0.0
-for _ in range(100):
+for _ in range(50):
     step_up(queue, (count,), None, buffer)
     cl.enqueue_copy(queue, field, buffer)  # finding
     total += float(field[::4096].sum())

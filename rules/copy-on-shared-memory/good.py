@@ -20,7 +20,7 @@ buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR,
 cl.enqueue_fill_buffer(queue, buffer, np.float32(0), 0, buffer.size)
 
 total = 0.0
-for _ in range(100):
+for _ in range(50):
     step_up(queue, (count,), None, buffer)
     field, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (count,), np.float32)
     with field.base:

@@ -44,15 +44,21 @@ def check(
             and len(memory.commands) >= min_passes
             and placement(memory, target.profile(memory.device)).on_host
         ):
-            touched = [(memory, c, size) for c in memory.commands if (size := _touched(c, memory))]
+            touched = _launches(memory)
             if sum(size for _, _, size in touched) >= min_passes * _exchanged(memory):
                 uses += touched
     for launches in traffic(uses):
         yield _finding(launches, target.profile(launches.memories[0].device), warn_bytes)
 
 
+def _launches(memory: Memory) -> list[tuple[Memory, Command, int]]:
+    """Each launch that uses `memory`, with the bytes that it may go over."""
+    distinct = {command.invocation: command for command in memory.commands}
+    sizes = {invocation: _touched(command, memory) for invocation, command in distinct.items()}
+    return [(memory, command, size) for command in memory.commands if (size := sizes[command.invocation])]
+
+
 def _touched(command: Command, memory: Memory) -> int:
-    """The bytes of `memory` that a launch may go over."""
     if command.invocation is None:
         return 0
     grid = command.invocation.grid
@@ -71,7 +77,7 @@ def _touched(command: Command, memory: Memory) -> int:
 def _exchanged(memory: Memory) -> int:
     """The bytes that would cross the bus anyway, in the busier direction."""
     up = down = 0
-    for command in memory.commands:
+    for command in (command for command in memory.commands if command.invocation is None):
         flags = command.mapping.flags if command.op is Op.MAP and command.mapping else None
         if command.op is Op.WRITE or flags not in (None, MapFlags.READ):
             up += command.size
@@ -117,6 +123,6 @@ def _calibrated(launches: Traffic, profile: Profile) -> float | None:
         copy = calibration.write_seconds(_exchanged(memory))
         if now is None or then is None or copy is None:
             return None
-        passes = sum(_touched(command, memory) for command in memory.commands) / memory.size
+        passes = sum(size for _, _, size in _launches(memory)) / memory.size
         saved += passes * (now - then) - copy
     return saved if saved > 0 else None

@@ -45,7 +45,7 @@ def check(
     if not helped:
         return
     large = (c for c in (*run.uploads, *run.of(Op.READ)) if c.size >= min_size and c.mapping is None)
-    repeated = []
+    repeated: list[Command] = []
     for (_, device), commands in group_by(large, lambda c: (c.site, c.accesses[0].memory.device)).items():
         if device in helped:
             again = _repeats([c for c in commands if _crosses_the_bus(c, profiles[device])])
