@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from clshim._flags import MapFlags
-from clshim._model.commands import Command
+from clshim._model.commands import Access, Command
 from clshim._model.lifetimes import is_exposed
 from clshim._model.objects import Device, Memory
 from clshim._model.run import Run
@@ -16,8 +18,7 @@ MIN_SIZE = 256
 """Smaller transfers are flags, counters and parameters, which are often equal by chance."""
 
 
-@dataclass(frozen=True, slots=True)
-class RepeatedUpload:
+class RepeatedUpload(Struct, frozen=True, eq=False):
     """An upload of bytes that `first` had sent to the same offset, and that nothing there changed."""
 
     upload: Command
@@ -86,7 +87,7 @@ def _repeated_uploads(run: Run) -> list[RepeatedUpload]:
     fate, trips = fates(run), round_trips(run)
     repeats = []
     kept: dict[Hashable, tuple[Command, Command]] = {}  # The first and the latest.
-    for upload in _sent_again(run):
+    for upload in run._once(_sent_again):
         if upload in fate.in_place:
             repeats.append(RepeatedUpload(upload, fate.in_place[upload], False))
         elif upload not in fate.changed:
@@ -103,9 +104,12 @@ def _repeated_uploads(run: Run) -> list[RepeatedUpload]:
 def _that_fit(repeats: list[RepeatedUpload], fate: Fates) -> list[RepeatedUpload]:
     """A line that streams more than half of the device's memory has to send it again."""
     needed: Counter[Hashable] = Counter()
+    devices = set()
     for first in {repeat.first for repeat in repeats if repeat.upload not in fate.in_place}:
         needed[first.site] += first.size
-    return [r for r in repeats if 2 * needed[r.first.site] <= _device(r.first)._info.memory_size]
+        devices.add(_device(first))
+    room = min((device._info.memory_size for device in devices), default=0) // 2
+    return [repeat for repeat in repeats if needed[repeat.first.site] <= room]
 
 
 def _sent_again(run: Run) -> list[Command]:
@@ -115,7 +119,7 @@ def _sent_again(run: Run) -> list[Command]:
 
 
 def _fates(run: Run) -> Fates:
-    fate, followed = Fates(), set(_sent_again(run))
+    fate, followed = Fates(), set(run._once(_sent_again))
     for root in {upload.accesses[0].memory.root for upload in followed}:
         _follow(root, followed, fate)
     return fate
@@ -128,14 +132,12 @@ def _follow(root: Memory, followed: set[Command], fate: Fates) -> None:
     for command in root.commands:
         if id(command.accesses) in harmless:
             continue
-        written = [a for a in command.accesses if a.memory.root is root and a.writes is not False]
-        if command.op is Op.MAP and (command.mapping is None or command.mapping.flags != MapFlags.READ):
-            written = list(command.accesses)
-        elif not written and command.op is Op.LAUNCH:
+        is_followed = command in followed
+        written = command.accesses if is_followed else _written(command, root)
+        if not written and command.op is Op.LAUNCH:
             harmless.add(id(command.accesses))
-
         for access in written:
-            if command in followed:
+            if is_followed:
                 key = (command.digest, access.start, access.end, access._box)
                 there = intact.get(key)
                 if there is not None and there not in fate.changed and there not in fate.replaced_at:
@@ -152,3 +154,10 @@ def _follow(root: Memory, followed: set[Command], fate: Fates) -> None:
                     fate.replaced_at[upload] = command.index
                 else:
                     fate.changed.add(upload)
+
+
+def _written(command: Command, root: Memory) -> Sequence[Access]:
+    """What the command may change, or lets the host change."""
+    if command.op is Op.MAP and (command.mapping is None or command.mapping.flags != MapFlags.READ):
+        return command.accesses
+    return [a for a in command.accesses if a.writes is not False and a.memory.root is root]

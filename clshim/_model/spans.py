@@ -18,7 +18,7 @@ class Spans(Generic[_Value]):
 
     def put(self, start: int, end: int, value: _Value) -> list[_Value]:
         """Returns the values that lose bytes to the new one."""
-        lost = self.cut(start, end)
+        lost = self.cut(start, end) if self._spans else []
         if start < end:
             position = bisect_left(self._starts, start)
             self._starts.insert(position, start)
@@ -27,6 +27,10 @@ class Spans(Generic[_Value]):
 
     def cut(self, start: int, end: int) -> list[_Value]:
         """Empty a range, and return the values that lose bytes. What they have outside it stays."""
+        if self._spans and start <= self._starts[0] and self._spans[-1][1] <= end:
+            lost = self.values()
+            self._starts, self._spans = [], []
+            return lost
         first, last = bisect_right(self._starts, start), bisect_left(self._starts, end)
         if first and self._spans[first - 1][1] > start:
             first -= 1

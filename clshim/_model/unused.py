@@ -23,17 +23,34 @@ def unused_uploads(run: Run) -> Mapping[Command, Command | None]:
 
 def _unused_uploads(run: Run) -> dict[Command, Command | None]:
     uploads = [upload for upload in run.uploads if upload.size >= MIN_SIZE]
-    if run.has_gaps or not uploads:
+    roots = [root for root in {upload.accesses[0].memory.root for upload in uploads} if _is_in_doubt(root)]
+    if run.has_gaps or not roots:
         return {}
     # Sending the bytes that are there already changes nothing, so such an upload fares as the first does.
     in_place = fates(run).in_place
     followed = {upload for upload in uploads if upload not in in_place and upload.accesses[0].exact}
     over = {life.memory for life in lifetimes(run) if life.all_uses_seen}
     unused: dict[Command, Command | None] = {}
-    for root in {upload.accesses[0].memory.root for upload in followed}:
-        if not is_exposed(root) and root.kind is not MemoryKind.SVM:
-            unused |= _unused_in(root, followed, in_place, root in over)
+    for root in roots:
+        unused |= _unused_in(root, followed, in_place, root in over)
     return {upload: unused[first] for upload in uploads if (first := in_place.get(upload, upload)) in unused}
+
+
+def _is_in_doubt(root: Memory) -> bool:
+    """Not if a kernel is given all of the memory right after each upload, as it is in most programs."""
+    if is_exposed(root) or root.kind is MemoryKind.SVM:
+        return False
+    uploaded, launch, uploads = False, Op.LAUNCH, (Op.WRITE, Op.CREATE_MEMORY)
+    for command in root.commands:
+        if command.op is not launch:
+            if uploaded:
+                return True
+            uploaded = command.op in uploads
+        elif uploaded:
+            if root not in [access.memory for access in command.accesses]:
+                return True
+            uploaded = False
+    return uploaded
 
 
 def _unused_in(

@@ -47,7 +47,7 @@ def check(
         life
         for life in lifetimes(run)
         if life.memory.origin in (Origin.DIRECT, Origin.ALLOCATOR)
-        and not life.memory.flags & MemFlags.USE_HOST_PTR
+        and MemFlags.USE_HOST_PTR not in life.memory.flags
     ]
     for lives in group_by(allocated, lambda life: _cause(life.memory.site)).values():
         again = _replacements(lives)

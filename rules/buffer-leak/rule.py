@@ -31,7 +31,7 @@ _GROWTH = 1.5
 def check(
     run: Run, target: Target, *, min_count: int = 10, min_bytes: int = 4 * MiB, note_bytes: int = 256 * KiB
 ) -> Iterator[Finding]:
-    owned = [life for life in lifetimes(run) if not life.memory.flags & MemFlags.USE_HOST_PTR]
+    owned = [life for life in lifetimes(run) if MemFlags.USE_HOST_PTR not in life.memory.flags]
     launches = None
     for location, lives in group_by(owned, lambda life: life.memory.site.location).items():
         last = lives[-1].created.index

@@ -20,6 +20,7 @@ from clshim.advisor import (
 )
 
 _KEEP_PROGRAM = """Build once and keep the kernel. Where the source or options vary, keep one for each.
+import functools
 @functools.cache
 def built(context, source, name, options=""):
     return cl.Kernel(cl.Program(context, source).build(options), name)"""
