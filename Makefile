@@ -2,6 +2,8 @@
 # make test         run the tests that need no more than an OpenCL device
 # make test-system  run those that need PoCL, Chromium or MPI (.ci/run installs them)
 # make lint         check style and types
+# make benchmark    measure what tracing and reporting cost
+# make test-pyopencl   compare pyopencl's own test suite bare and traced
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -14,7 +16,7 @@ VENV_PYTHON := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
 INSTALLED := $(VENV)/installed
 WITH_DEVICE := $(VENV_PYTHON) tools/with_device.py
 
-.PHONY: demo test test-system lint
+.PHONY: demo test test-system test-pyopencl benchmark lint
 
 demo: $(INSTALLED)
 	$(WITH_DEVICE) -m clshim examples/demo.py
@@ -24,6 +26,13 @@ test: $(INSTALLED)
 
 test-system: $(INSTALLED)
 	$(WITH_DEVICE) -m pytest -n auto -m system $(TESTS)
+
+test-pyopencl: $(INSTALLED)
+	$(WITH_DEVICE) tools/pyopencl_suite.py $(TESTS)
+
+benchmark: $(INSTALLED)
+	$(WITH_DEVICE) benchmarks/overhead.py
+	$(WITH_DEVICE) benchmarks/analysis.py
 
 # mypy takes the rules one at a time, because their modules all have the same name.
 lint: $(INSTALLED)

@@ -25,6 +25,11 @@ from clshim.advisor import (
     plural,
 )
 
+SUPERSEDES = (
+    *("redundant-upload", "round-trip", "buffer-churn", "needless-sync", "dropped-event", "no-overlap"),
+    *("map-copies", "wasteful-map-flags", "svm-map-cost", "pageable-transfer", "copy-on-shared-memory"),
+)
+
 _FEW = 3
 _ONE_WORK_GROUP = 256
 
