@@ -20,6 +20,9 @@ from clshim.advisor._findings import Finding
 _MAX_BYTES = 4 * MiB
 _DIRECTIVE = re.compile(r"(?:#|//|/\*)\s*clshim\s*:\s*ignore\s*(?:\[([^\[\]]*)\])?")
 _C_COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)")
+# A blank line, a directive, the quotes of the Python string, or an end that only such quotes follow.
+_C_ENDING = re.compile(r"""^$|^#|"{3}|'{3}|[;{}](?:\\n|[\s"'\\])*$""")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _C_REACH = 20
 """How many lines a statement in OpenCL C may go on for, either way."""
 
@@ -34,41 +37,34 @@ class _Source:
 
     def __init__(self, lines: list[str], *, python: bool) -> None:
         self.lines = lines
-        self._python = python
         self._ends: list[int] = []
         self._comments: list[list[_Comment]] = [[]]
-        self._in_strings: set[int] = set()
         if python and any("clshim" in line for line in lines):
             with suppress(tokenize.TokenError, SyntaxError):
                 self._find_statements()
 
-    def comments_for(self, number: int) -> Iterator[_Comment]:
+    def comments_for(self, location: Location) -> Iterator[_Comment]:
         """Those on any line of the statement. In a kernel's string, both that in C and that in Python."""
-        yield from self._comments[bisect_left(self._ends, number)]
-        if not self._python or number in self._in_strings:
-            yield from self._c_comments(number)
+        yield from self._comments[bisect_left(self._ends, location.line)]
+        if not location.function:  # A line of Python always has one, if only `<module>`.
+            yield from self._c_comments(location.line)
 
     def _find_statements(self) -> None:
         begun = False
         for token in tokenize.generate_tokens(iter(self.lines).__next__):
-            (first, _), (last, _) = token.start, token.end
             if token.type == tokenize.COMMENT:
                 if begun:
-                    self._comments[-1].append(_Comment(first, token.string))
+                    self._comments[-1].append(_Comment(token.start[0], token.string))
             elif token.type == tokenize.NEWLINE:
-                self._ends.append(first)
+                self._ends.append(token.start[0])
                 self._comments.append([])
                 begun = False
             elif token.type not in (tokenize.NL, tokenize.INDENT, tokenize.DEDENT):
                 begun = True
-                if "clshim" in token.string and last > first:
-                    self._in_strings.update(range(first, last + 1))
 
     def _c_comments(self, number: int) -> Iterator[_Comment]:
         def ends_statement(line: int) -> bool:
-            code = _C_COMMENT.sub("", self.lines[line - 1]).strip()
-            outside = self._python and line not in self._in_strings
-            return outside or not code or code[0] == "#" or code[-1] in ";{}"
+            return bool(_C_ENDING.search(_C_COMMENT.sub("", self.lines[line - 1]).strip()))
 
         first = last = number
         while first > max(number - _C_REACH, 1) and not ends_statement(first - 1):
@@ -104,8 +100,8 @@ def _comments(location: Location, source: _Source | None, has_digest: bool) -> I
     line = source.lines[location.line - 1] if source and 0 < location.line <= len(source.lines) else None
     # A file that only holds kernels has no digest, so the line itself has to show that it is what ran.
     if source and line and (has_digest or location.text.strip() in line):
-        return source.comments_for(location.line)
-    return iter([_Comment(location.line, location.text)])
+        return source.comments_for(location)
+    return iter([_Comment(location.line, _QUOTED.sub("", location.text))])
 
 
 def _read(path: str, digest: int | None) -> _Source | None:
