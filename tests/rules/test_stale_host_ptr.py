@@ -203,6 +203,7 @@ def test_a_recorded_block_is_judged_once_the_buffer_is_gone(script):
     program = script("""
         import clshim
         def step():
+            twice = cl.Program(ctx, SOURCE).build().twice
             buffer = cl.Buffer(ctx, mf.READ_WRITE | mf.USE_HOST_PTR, hostbuf=aligned(1024))
             twice(queue, (1024,), None, buffer).wait()
             return buffer
