@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from heapq import heappop, heappush
+from pathlib import PurePath
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -14,7 +15,6 @@ from clshim._model.clocks import Floats
 from clshim._model.commands import Command
 from clshim._model.objects import Queue
 from clshim._model.run import Run
-from clshim._reports.wording import place
 from clshim._trace.records import Op
 
 Ints: TypeAlias = NDArray[np.int64]
@@ -56,7 +56,8 @@ class Lane:
         if self.queue is None:
             return "host thread"
         order = "" if self.queue.in_order else ", out of order"
-        return f"{place(self.queue.site.location)}{order}, {self.queue.device.name}"
+        made = self.queue.site.location
+        return f"{PurePath(made.file).name}:{made.line}{order}, {self.queue.device.name}"
 
 
 class Calls:

@@ -18,6 +18,7 @@ from clshim._reports.wording import place, short_path
 from clshim.advisor._engine import Report
 
 _Event: TypeAlias = dict[str, Any]
+_NANOSECOND = 1e-3  # The format counts in microseconds.
 _CATEGORIES = [kind.name.lower() for kind in Kind]
 
 
@@ -87,8 +88,10 @@ class _Writer:
             yield {"ph": "X", "name": name, "cat": _CATEGORIES[kind], **at, "dur": dur, "args": args}
             if timed:
                 yield {**flow_end, "name": "enqueue", "cat": "flow", **at, "id": position + 1}
-            if waited:
-                yield {"ph": "X", "name": "waiting", "cat": "wait", **at, "dur": waited}
+            if waited > _NANOSECOND:
+                # A flow starts from the innermost slice at its moment, which has to be the call.
+                inside = {"ts": round(ts + _NANOSECOND, 3), "dur": round(waited - _NANOSECOND, 3)}
+                yield {"ph": "X", "name": "waiting", "cat": "wait", **at, **inside}
 
     def _arguments(self, command: Command) -> dict[str, str | int]:
         arguments: dict[str, str | int] = {"line": self._place(command.site)}
