@@ -8,7 +8,7 @@ import numpy as np
 from clshim._reports.calls import Calls, nanoseconds, numbered
 from clshim._reports.terminal import printable
 
-_MAX_STEPS = 12_000
+_MAX_STEPS = 6_000
 
 
 @dataclass(frozen=True)

@@ -148,5 +148,7 @@ def _details(calls: Calls, shown: Ints) -> dict[str, Any]:
 def _subject(command: Command) -> str:
     if command.invocation is not None:
         return " \N{MULTIPLICATION SIGN} ".join(map(str, command.invocation.grid.global_size)) + " work-items"
-    made = " to ".join(f"memory from {place(access.memory.site.location)}" for access in command.accesses[:2])
+    made = " to ".join(
+        f"memory made at {place(access.memory.site.location)}" for access in command.accesses[:2]
+    )
     return ", ".join(filter(None, ("blocking" if command.blocking and made else "", made)))

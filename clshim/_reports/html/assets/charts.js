@@ -38,7 +38,8 @@ function chart(holder, height, data, { axes, hooks, highest = 1, ...options }) {
   const redraw = () => plot.setScale("x", { min: view.from, max: view.to });
   listeners.push(redraw);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
-  new ResizeObserver(() => plot.setSize({ width: holder.clientWidth, height })).observe(holder);
+  const resize = () => plot.width !== holder.clientWidth && plot.setSize({ width: holder.clientWidth, height });
+  new ResizeObserver(resize).observe(holder);
   return plot;
 }
 

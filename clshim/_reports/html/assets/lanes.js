@@ -22,7 +22,7 @@ const topOf = (lane, row) => lane.top + PADDING + row * ROW;
 function paintLanes(context, width) {
   const scale = width / (view.to - view.from);
   const x = (moment) => Math.min(Math.max((moment - view.from) * scale, 0), width);
-  const brush = { context, width, x, fills: KINDS.map(colour), ink: colour("on-bar"), waitInk: colour("on-wait") };
+  const brush = { context, width, x, fills: KINDS.map(colour), ink: colour("on-bar"), faintInk: colour("on-faint") };
   Object.assign(context, { font: FONT, textAlign: "left", textBaseline: "middle" });
 
   for (const lane of lanes) {
@@ -36,12 +36,11 @@ function paintLanes(context, width) {
       else addLoad(brush, loads[bars.row[bar]], bar);
     }
     loads.forEach((load, row) => paintLoad(brush, load, topOf(lane, row)));
-    context.globalAlpha = 1;
   }
   if (view.bar !== null) outlineCall(brush);
 }
 
-function paintBar({ context, x, fills, ink, waitInk }, lane, bar) {
+function paintBar({ context, x, fills, ink, faintInk }, lane, bar) {
   const left = x(bars.start[bar]);
   const width = x(bars.end[bar]) - left;
   const top = topOf(lane, bars.row[bar]);
@@ -49,7 +48,8 @@ function paintBar({ context, x, fills, ink, waitInk }, lane, bar) {
   context.fillStyle = fills[bars.kind[bar]];
   context.fillRect(left, top, Math.max(width - 0.5, 1), ROW - 1);
   if (width > 30 && context.measureText(nameOf(bar)).width < width - 8) {
-    context.fillStyle = KINDS[bars.kind[bar]] === "wait" ? waitInk : ink;
+    context.globalAlpha = isDimmed(bar) ? 0.7 : 1;
+    context.fillStyle = isDimmed(bar) || KINDS[bars.kind[bar]] === "wait" ? faintInk : ink;
     context.fillText(nameOf(bar), left + 4, top + ROW / 2);
   }
 }
@@ -65,22 +65,23 @@ function addLoad({ x }, load, bar) {
 }
 
 function paintLoad({ context, width, fills }, load, top) {
-  const slots = 2 * KINDS.length;
-  for (let pixel = 0; pixel < width; pixel++) {
-    // However short a command is, it stays visible, and more so when it is highlighted.
-    const heights = load.subarray(pixel * slots, (pixel + 1) * slots).map((share, slot) => {
-      const least = view.highlighted !== null && slot < KINDS.length ? ROW / 2 : 2;
-      return share && Math.max(share * (ROW - 1), least);
-    });
-    const squeeze = Math.min((ROW - 1) / heights.reduce((a, b) => a + b), 1);
+  // However short a command is, it stays visible, and more so when it is highlighted.
+  const paintColumn = (pixel, first, least) => {
+    let busy = 0;
+    for (let kind = 0; kind < KINDS.length; kind++) busy += load[first + kind];
+    const scale = (Math.min(Math.max(busy, least), 1) * (ROW - 1)) / busy;
     let bottom = top + ROW - 1;
-    heights.forEach((height, slot) => {
-      if (!height) return;
-      context.globalAlpha = slot < KINDS.length ? 1 : DIMMED;
-      context.fillStyle = fills[slot % KINDS.length];
-      context.fillRect(pixel, (bottom -= height * squeeze), 1, height * squeeze);
-    });
-  }
+    for (let kind = 0; kind < KINDS.length; kind++) {
+      if (!load[first + kind]) continue;
+      const height = load[first + kind] * scale;
+      context.fillStyle = fills[kind];
+      context.fillRect(pixel, (bottom -= height), 1, height);
+    }
+  };
+  context.globalAlpha = DIMMED;
+  for (let pixel = 0; pixel < width; pixel++) paintColumn(pixel, (2 * pixel + 1) * KINDS.length, 0.12);
+  context.globalAlpha = 1;
+  for (let pixel = 0; pixel < width; pixel++) paintColumn(pixel, 2 * pixel * KINDS.length, view.highlighted ? 0.5 : 0.12);
 }
 
 /** Outlines the chosen bar and the others of its call, which ties a call to its command. */
