@@ -60,9 +60,7 @@ def time_opening(path: Path, repeats: int = 5) -> None:
                 of_cpu += (metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
                 if not page.locator("#range").text_content():
                     raise SystemExit("the page did not draw its timeline")
-    print(
-        f"opens in {median(on_the_clock):.2f} s, with {median(of_cpu):.2f} s of CPU time (medians of {repeats})"
-    )
+    print(f"opens in {median(on_the_clock):.2f} s, with {median(of_cpu):.2f} s of CPU time (medians)")
 
 
 def main() -> None:
