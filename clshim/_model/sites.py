@@ -7,7 +7,7 @@ from clshim._trace import records
 from clshim._trace.records import Role
 
 # The thin layer over OpenCL. A call through any other module, such as `pyopencl.array`, was pyopencl's idea.
-_PLAIN_API = ("pyopencl", "pyopencl._monkeypatch")
+_PLAIN_API = ("pyopencl", "pyopencl._monkeypatch", "pyopencl.cache")
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ for _ in range(40):
 
 def test_a_trip_between_contexts_needs_one_context(traced):
     body = """
-other = cl.CommandQueue(cl.Context(ctx.devices))
+second = cl.Context(ctx.devices)
+other = cl.CommandQueue(second)
 cl.enqueue_copy(queue, a, data)
 change(a)
 cl.enqueue_copy(queue, host, a)
