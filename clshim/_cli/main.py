@@ -13,6 +13,7 @@ from clshim._reports.terminal import printable
 
 COMMANDS = {
     "report": "report on a saved trace",
+    "diff": "compare a trace from before a fix with one from after it",
     "rules": "list the rules",
     "explain": "print a rule's page",
     "targets": "list the kinds of device that --target takes",

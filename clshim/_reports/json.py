@@ -27,15 +27,15 @@ def render(report: Report) -> str:
         "totals": asdict(report.totals),
         "interruptions": interruptions(report),
         "blind_spots": list(report.blind_spots),
-        "findings": [_finding(finding) for finding in report.findings],
+        "findings": [describe_finding(finding) for finding in report.findings],
     }
     if table := report.portability:
-        rows = [{target: _finding(finding) for target, finding in row.items()} for row in table.rows]
+        rows = [{target: describe_finding(finding) for target, finding in row.items()} for row in table.rows]
         document["portability"] = {"targets": list(table.targets), "findings": rows}
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def describe_finding(finding: Finding) -> dict[str, Any]:
     return {
         "rule": finding.rule,
         "severity": finding.severity,

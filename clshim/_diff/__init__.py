@@ -1,0 +1,1 @@
+"""Compares a run before a fix with one after it."""
