@@ -20,7 +20,7 @@ def blind_spots(run: Run, replay: Replay) -> Iterator[str]:
         yield "Contents were not hashed (--no-hash), so repeated and changed data went unnoticed."
     if replay.failed_on_device:
         yield f"{plural(len(replay.failed_on_device), 'command')} failed on the device."
-    for problem, kernels in replay.unread_kernels.items():
+    for problem, kernels in replay.uses.unread_kernels.items():
         names = ", ".join(list(kernels)[:5]) + (f" and {len(kernels) - 5} more" if len(kernels) > 5 else "")
         noun = "kernel" if len(kernels) == 1 else "kernels"
         yield f"The source of {noun} {names} was not checked: {problem.rstrip('.')}."
@@ -33,15 +33,13 @@ def _untimed(run: Run, replay: Replay) -> Iterator[str]:
     untimed = [run.commands[index] for index in missing.tolist()]
     # Markers take no time, and pyopencl gives no event for an unmap of its own.
     untimed = [c for c in untimed if c.queue and c.op not in (Op.MARKER, Op.BARRIER, Op.BIND_SVM)]
-    dropped = [c for c in untimed if c.op is Op.UNMAP and not replay.elapsed[c.index]]
+    dropped = [c for c in untimed if c.op is Op.UNMAP and not replay.ledger.elapsed[c.index]]
     if dropped:
         yield f"{plural(len(dropped), 'unmap')} came from dropping a mapped array, and could not be timed."
     count = len(untimed) - len(dropped)
     if not count:
         return
-    junk = sum(len(store.indices) for store in replay.timestamps.values()) - int(
-        (~np.isnan(timeline.end)).sum()
-    )
+    junk = replay.ledger.timestamped - int((~np.isnan(timeline.end)).sum())
     if not run._process.device_timing:
         reason = "device timing was off (--no-device-timing)"
     elif junk > 0:
@@ -65,5 +63,5 @@ def _outside(run: Run, replay: Replay) -> Iterator[str]:
         yield f"The program read int_ptr of {plural(taken, 'buffer')}. What native code does is not seen."
     if replay.unknown_events:
         yield f"{plural(replay.unknown_events, 'call')} waited for an event whose command was not seen."
-    if replay.partly_seen:
-        yield f"Some arguments of {', '.join(sorted(replay.partly_seen))} were set out of clshim's sight."
+    if kernels := replay.uses.partly_seen:
+        yield f"Some arguments of {', '.join(sorted(kernels))} were set out of clshim's sight."

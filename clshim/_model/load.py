@@ -8,7 +8,7 @@ import numpy as np
 
 from clshim._errors import UsageError
 from clshim._model.blind_spots import blind_spots
-from clshim._model.clocks import align
+from clshim._model.clocks import Floats, align
 from clshim._model.ordering import Ordering
 from clshim._model.replay import Replay
 from clshim._model.run import Run
@@ -16,7 +16,7 @@ from clshim._model.timeline import Timeline
 from clshim._trace.reader import Reader
 from clshim._trace.records import BlindSpot, Process
 
-_RECORDS_PER_STEP = 50_000
+_RECORDS_PER_STEP = 5_000
 
 
 def load(
@@ -51,10 +51,20 @@ def load(
     return _assemble(replay)
 
 
+def _stages(replay: Replay, called: Floats, end_of_run: float) -> Floats:
+    """A row for each stage of a command on the device, from queued to complete."""
+    aligned = [align(times, called, end_of_run) for times in replay.ledger.take_timestamps()]
+    stages = np.full((5, len(called)), np.nan)
+    for indices, times in aligned:
+        stages[:, indices] = times
+    stages[4, stages[4] < stages[3]] = np.nan  # Not offered, or zero.
+    return stages
+
+
 def _assemble(replay: Replay) -> Run:
     process, catalogue, end, outcome = replay.process, replay.catalogue, replay.end, replay.outcome
-    called = np.array(replay.called, np.int64) / 1e9
-    elapsed = np.array(replay.elapsed, np.int64)
+    called = np.frombuffer(replay.ledger.called, np.int64) / 1e9
+    elapsed = np.frombuffer(replay.ledger.elapsed, np.int64)
     returned = np.where(elapsed < 0, np.nan, called + elapsed / 1e9)
     last = float(np.fmax(called, returned).max(initial=process.start / 1e9))
     if end is not None:
@@ -62,11 +72,7 @@ def _assemble(replay: Replay) -> Run:
     elif outcome is not None:
         last = max(last, (outcome.wall_time - process.wall_time) / 1e9)
 
-    stages = np.full((5, len(called)), np.nan)
-    for store in replay.timestamps.values():
-        indices, aligned = align(store.as_arrays(), called, last)
-        stages[:, indices] = aligned
-    stages[4, stages[4] < stages[3]] = np.nan  # Not offered, or zero.
+    stages = _stages(replay, called, last)
 
     run = Run(
         commands=replay.commands,
@@ -77,7 +83,7 @@ def _assemble(replay: Replay) -> Run:
         mappings=list(catalogue.mappings.values()),
         programs=list(catalogue.programs.values()),
         kernels=list(catalogue.kernels.values()),
-        has_gaps=bool(replay.partly_seen) or any(spot.gap for spot in replay.blind_spots),
+        has_gaps=bool(replay.uses.partly_seen) or any(spot.gap for spot in replay.blind_spots),
         ran_to_end=end is not None and not end.open and (outcome is None or outcome.status == 0),
         _process=process,
         _outcome=outcome,
