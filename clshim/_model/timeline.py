@@ -13,6 +13,7 @@ from clshim._trace.records import Op
 
 _TRANSFERS = (Op.WRITE, Op.READ, Op.COPY, Op.MAP, Op.UNMAP, Op.MIGRATE)
 _WAITS = (Op.WAIT, Op.FINISH, Op.DROP_EVENT)
+_HOST_WORK = (Op.CREATE_MEMORY, Op.CREATE_KERNEL, Op.BUILD)
 
 
 @dataclass(frozen=True)
@@ -99,19 +100,38 @@ class Timeline:
         """How much shorter the run would be without each command.
 
         That is its call, less any waiting, plus the time that the host waited while nothing else ran.
+        A device that is idle although a command is enqueued is getting that command started.
+        Building and allocating cost nothing while the device has a backlog that the host waits for anyway.
         """
         cost = self.host - self.waiting
         timed = np.flatnonzero(self.end > self.start)
         blocked = self.waiting > 0
         if not len(timed) or not blocked.any():
             return cost
-        edges = np.concatenate([self.start[timed], self.end[timed]])
+        timed = timed[np.argsort(self.start[timed], kind="stable")]
+        idle_from = np.concatenate([[-np.inf], np.maximum.accumulate(self.end[timed])[:-1]])
+        begun = np.minimum(np.maximum(idle_from, self.called[timed]), self.start[timed])
+        cost[self._in_the_shadow(begun, idle_from, float(self.end[timed].max()))] = 0.0
+        edges = np.concatenate([begun, self.end[timed]])
         order = np.argsort(edges, kind="stable")
         alone = np.cumsum(np.where(order < len(timed), np.int32(1), np.int32(-1)), dtype=np.int32)[:-1] == 1
         waited = _covered(self.called[blocked], self.called[blocked] + self.waiting[blocked], edges[order])
         edges[order] = np.concatenate([[0.0], np.cumsum(np.diff(waited) * alone)])
         cost[timed] += edges[len(timed) :] - edges[: len(timed)]
         return cost
+
+    def _in_the_shadow(self, begun: Floats, idle_from: Floats, last_end: float) -> NDArray[np.intp]:
+        """Host work while the device had a backlog, which lasted until the host waited for it."""
+        resumes = begun > idle_from
+        starts, ends = begun[resumes], np.append(idle_from[resumes][1:], last_end)
+        calls = self.where(*_HOST_WORK)
+        stretch = np.searchsorted(starts, self.called[calls], side="right") - 1
+        waits = np.append(np.sort(self.called[self.waiting > 0]), np.inf)
+        next_wait = waits[np.searchsorted(waits, self.called[calls])]
+        hidden: NDArray[np.intp] = calls[
+            (stretch >= 0) & (np.fmax(next_wait, self.returned[calls]) < ends[stretch])
+        ]
+        return hidden
 
     def total(self, column: Floats, commands: Iterable[Command]) -> float:
         return float(column[[command.index for command in commands]].sum())

@@ -21,6 +21,7 @@ from clshim._model.turns import Turn, needless_turns
 from clshim._model.unused import unused_uploads
 from clshim._trace.records import MemoryKind, Op, Origin
 from clshim._units import KiB, MiB, format_bytes, format_seconds, plural
+from clshim.advisor._allocation import allocation_saving
 from clshim.advisor._findings import Finding, Related, Saving, Severity, inside_library, related_lines
 from clshim.advisor._helpers import group_by
 from clshim.advisor._placement import Placement, placement, zero_copy_code
@@ -65,6 +66,7 @@ __all__ = [
     "Target",
     "Traffic",
     "Turn",
+    "allocation_saving",
     "async_copies",
     "changes_in_flight",
     "concurrent_pairs",

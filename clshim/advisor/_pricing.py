@@ -4,35 +4,62 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from clshim._flags import QueueFlags
+from clshim._model.clocks import Floats
 from clshim._model.run import Run
 from clshim.advisor._findings import Finding, Saving, rank
 from clshim.advisor._target import Target
 
 
 def priced(findings: Iterable[Finding], run: Run, target: Target) -> list[Finding]:
+    """The most severe finding, and then the largest, has first claim on a command's time."""
     findings = list(findings)
     if not any(finding.saving for finding in findings):
         return findings
-    unclaimed = run._timeline.cost.copy()
+    cost = _without_forced_profiling(run, target)
+    unclaimed = cost.copy()
 
     def claim(saving: Saving) -> float | None:
-        indices = np.unique(np.array([command.index for command in saving.commands], np.intp))
         devices = {command.queue.device for command in saving.commands if command.queue} or set(run.devices)
         if not all(map(target.ran_on, devices)):
             return saving.calibrated
+        indices = _indices(saving)
+        whole, left = float(cost[indices].sum()), float(unclaimed[indices].sum())
         share = min(max(saving.share, 0.0), 1.0)
-        whole, left = float(run._timeline.cost[indices].sum()), float(unclaimed[indices].sum())
-        unclaimed[indices] *= 1 - share
-        return max(left * share + saving.seconds * (left / whole if whole else 1.0), 0.0)
+        worth = max(whole * share + saving.seconds, 0.0)
+        if not whole:
+            return worth
+        # What the fix leaves of a command, as pinning leaves a faster copy, another fix may still save.
+        unclaimed[indices] *= 1 - min(share, worth / whole)
+        return worth * left / whole
 
     def precedence(finding: Finding) -> tuple[int, float]:
         saving = finding.saving
-        return rank(finding.severity), -(
-            run.cost(saving.commands) * saving.share + saving.seconds
-        ) if saving else 0
+        worth = float(cost[_indices(saving)].sum()) * saving.share + saving.seconds if saving else 0.0
+        return rank(finding.severity), -worth
 
     return [
         replace(finding, saving_seconds=claim(finding.saving)) if finding.saving else finding
         for finding in sorted(findings, key=precedence)
     ]
+
+
+def _indices(saving: Saving) -> NDArray[np.intp]:
+    return np.unique(np.array([command.index for command in saving.commands], np.intp))
+
+
+def _without_forced_profiling(run: Run, target: Target) -> Floats:
+    """Each command's cost, less what the driver spent on timing it only because clshim asked."""
+    timeline = run._timeline
+    profiling = np.zeros(len(run.commands))
+    for queue in run.queues:
+        calibration = target.profile(queue.device).calibration
+        launches = calibration._measurements.launches if calibration else None
+        if launches is not None and QueueFlags.PROFILING_ENABLE not in queue.flags:
+            # The best times, since on a busy machine the medians differ by more than profiling costs.
+            each = max(launches.profiled.best - launches.plain.best, 0.0)
+            profiling[[command.index for command in queue.commands]] = each
+    profiling[np.isnan(timeline.end)] = 0.0
+    return np.maximum(timeline.cost - profiling, 0.0)

@@ -18,11 +18,13 @@ context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
 program = cl.Program(context, SOURCE).build()
 spread, sample = program.spread, program.sample
+# A GPU allocates far faster.
+steps = 80 if context.devices[0].type & cl.device_type.CPU else 1000
 
 total = np.zeros(4096, np.float32)
 total_buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=total)
 
-for step in range(40):
+for step in range(steps):
     scratch = cl.Buffer(context, cl.mem_flags.READ_WRITE, 64 << 20)  # finding
     spread(queue, total.shape, None, scratch, np.int32(step))
     sample(queue, total.shape, None, scratch, total_buffer, np.int32(step))

@@ -15,10 +15,10 @@ from clshim.advisor import (
     Op,
     Origin,
     Run,
-    Saving,
     Severity,
     Site,
     Target,
+    allocation_saving,
     format_bytes,
     group_by,
     inside_library,
@@ -53,7 +53,7 @@ def check(
         again = _replacements(lives)
         large = [memory.size for memory in again if memory.size >= _LARGE]
         if len(again) >= min_small_count or (len(large) >= min_count and sum(large) >= min_bytes):
-            yield _finding(again, target)
+            yield _finding(run, target, again)
 
 
 def _cause(site: Site) -> Hashable:
@@ -76,30 +76,26 @@ def _replacements(lives: list[Lifetime]) -> list[Memory]:
     return again
 
 
-def _finding(again: list[Memory], target: Target) -> Finding:
+def _finding(run: Run, target: Target, again: list[Memory]) -> Finding:
     by_line = group_by(again, lambda memory: memory.site.location).values()
     first = max(by_line, key=lambda memories: sum(memory.size for memory in memories))[0]
     site, sizes = first.site, group_by(again, lambda memory: memory.size)
     of_sizes = format_bytes(first.size) if len(sizes) == 1 else plural(len(sizes), "size")
-
-    # Drivers allocate at first use and free out of sight, so the run's own times do not show the cost.
-    calibration = target.profile(first.device).calibration
-    prices = {size: calibration and calibration.allocation_seconds(size) for size in sizes}
-    seconds = None if None in prices.values() else sum(prices[memory.size] for memory in again)
+    saving = allocation_saving(run, target, again)
     return Finding(
         severity=Severity.NOTE if site.third_party else Severity.WARNING,
         location=site.location,
         count=len(again),
         message=f"{plural(len(again), 'allocation')} of {of_sizes} replaced memory that had just been freed",
         evidence=f"{format_bytes(sum(memory.size for memory in again))} in all"
-        + ("; `clshim calibrate` measures what that costs" if seconds is None else ""),
+        + ("; `clshim calibrate` measures what that costs" if saving is None else ""),
         fix=_fix(first),
         related=(
             *related_lines((memory.site for memory in again), "also allocated here", site.location),
             *inside_library(site),
         ),
         commands=list(map(_occasion, again)),
-        saving=None if seconds is None else Saving(seconds=seconds, calibrated=seconds),
+        saving=saving,
     )
 
 

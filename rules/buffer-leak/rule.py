@@ -15,6 +15,7 @@ from clshim.advisor import (
     Severity,
     Site,
     Target,
+    allocation_saving,
     format_bytes,
     group_by,
     inside_library,
@@ -58,6 +59,8 @@ def check(
             fix=_fix(site),
             related=(*related_lines(last_uses, "last used here", location), *inside_library(site)),
             commands=[life.created for life in idle],
+            # Letting go of a library's results frees memory, but it goes on allocating as before.
+            saving=None if site.library else allocation_saving(run, target, [life.memory for life in idle]),
         )
 
 

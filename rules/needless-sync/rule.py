@@ -134,4 +134,10 @@ def _saving(run: Run, target: Target, stalls: list[_Stall]) -> Saving | None:
             return None if calibrated is None else Saving(seconds=calibrated, calibrated=calibrated)
         host_idle += wait.returned - wait.called
         device_idle += start - end
-    return Saving(seconds=min(host_idle, device_idle) * len(stalls) / len(sample), calibrated=calibrated)
+    seconds = min(host_idle, device_idle) * len(stalls) / len(sample)
+    if host_idle < device_idle:
+        return Saving(seconds=seconds, calibrated=calibrated)
+    # The calls that keep the device idle, such as a kernel lookup, may be another finding's too.
+    delays = [c for stall in stalls for c in run.commands[stall.wait.index + 1 : stall.after.index]]
+    cost = run.cost(delays)
+    return Saving(delays, min(seconds / cost, 1.0) if cost else 0.0, max(seconds - cost, 0.0), calibrated)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from statistics import median
 
 from clshim.advisor import (
     Command,
@@ -51,7 +52,7 @@ def check(
             again = _repeats([c for c in commands if _crosses_the_bus(c, profiles[device])])
             repeated += again if len(again) >= min_count else ()
     for transfers in traffic((c.accesses[0].memory.root, c, c.size) for c in repeated):
-        yield _finding(transfers, profiles[transfers.memories[0].device], warn_bytes)
+        yield _finding(run, transfers, profiles[transfers.memories[0].device], warn_bytes)
 
 
 def _crosses_the_bus(command: Command, profile: Profile) -> bool:
@@ -75,7 +76,7 @@ def _repeats(commands: list[Command]) -> list[Command]:
     return commands if 2 * len(again) > len(commands) else again
 
 
-def _finding(transfers: Traffic, profile: Profile, warn_bytes: int) -> Finding:
+def _finding(run: Run, transfers: Traffic, profile: Profile, warn_bytes: int) -> Finding:
     library, commands = transfers.site.library, transfers.commands
     reads = [command for command in commands if command.op is Op.READ]
     # A new array can get the address of the one before it, so only a change of address tells.
@@ -103,15 +104,16 @@ def _finding(transfers: Traffic, profile: Profile, warn_bytes: int) -> Finding:
         fix="\n".join([advice, *code]),
         related=transfers.related("also transferred here"),
         commands=commands,
-        saving=_saving(transfers, profile, fresh),
+        saving=_saving(run, transfers, profile, fresh),
     )
 
 
-def _saving(transfers: Traffic, profile: Profile, fresh: bool) -> Saving | None:
-    """The transfers stay, so without a calibration nothing tells how long they would take."""
+def _saving(run: Run, transfers: Traffic, profile: Profile, fresh: bool) -> Saving | None:
+    """The transfers stay, so it takes a calibration, or pinned ones in the run, to tell what they become."""
     calibration = profile.calibration
     if calibration is None:
-        return None
+        pinned = _at_pinned_speed(run, transfers)
+        return None if pinned is None else Saving(transfers.commands, seconds=-pinned)
     pageable = pinned = 0.0
     for (op, size), count in Counter((command.op, command.size) for command in transfers.commands).items():
         if op is Op.READ:
@@ -125,3 +127,22 @@ def _saving(transfers: Traffic, profile: Profile, fresh: bool) -> Saving | None:
             return None
         pageable, pinned = pageable + count * now, pinned + count * then
     return Saving(transfers.commands, seconds=-pinned, calibrated=max(pageable - pinned, 0.0))
+
+
+def _at_pinned_speed(run: Run, transfers: Traffic) -> float | None:
+    """Going by the run's pinned transfers in the same direction that are about as large."""
+    device, seconds = transfers.memories[0].device, 0.0
+    for op, commands in group_by(
+        transfers.commands, lambda c: Op.READ if c.op is Op.READ else Op.WRITE
+    ).items():
+        size = sum(command.size for command in commands)
+        speeds = [
+            c.size / (times.end - times.start)
+            for c in run.of(op)
+            if c.mapping and c.queue.device is device and 2 * c.size >= size / len(commands)
+            if (times := run.times(c)).end is not None and times.end > times.start
+        ]
+        if not speeds:
+            return None
+        seconds += size / median(speeds)
+    return seconds

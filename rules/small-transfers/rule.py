@@ -74,12 +74,12 @@ def check(
 
     for found in bursts.values():
         if sum(map(len, found)) >= min_count:
-            yield _merge_them(found)
+            yield _merge_them(found, target)
     for steps in items.values():
         if sum(len(step.uploads) + len(step.downloads) for step in steps) >= min_count and _bring_new_data(
             steps
         ):
-            yield _batch_them(steps)
+            yield _batch_them(steps, target)
 
 
 def _sends(command: Command) -> bool:
@@ -157,7 +157,7 @@ def _bring_new_data(steps: list[_Pass]) -> bool:
     return len(sent) > _FEW and 2 * fed_back < len(steps)
 
 
-def _merge_them(bursts: list[list[Command]]) -> Finding:
+def _merge_them(bursts: list[list[Command]], target: Target) -> Finding:
     commands = [command for burst in bursts for command in burst]
     first = commands[0]
     mapped = first.op is Op.MAP
@@ -173,11 +173,11 @@ def _merge_them(bursts: list[list[Command]]) -> Finding:
         f"{plural(len(commands), 'small map' if mapped else 'small transfer')} could be merged{between}",
         "a map and its unmap cost two calls, so mapping is no cheaper than copying" if mapped else "",
         fix,
-        Saving(_with_unmaps(commands), share=1 - len(bursts) / len(commands)),
+        _saving(bursts, [], target),
     )
 
 
-def _batch_them(steps: list[_Pass]) -> Finding:
+def _batch_them(steps: list[_Pass], target: Target) -> Finding:
     commands = [command for step in steps for command in (*step.uploads, *step.downloads)]
     launches = [launch for step in steps for launch in step.launches]
     library = commands[0].site.library
@@ -188,8 +188,25 @@ def _batch_them(steps: list[_Pass]) -> Finding:
         f"If the items do not depend on each other, hand {library} all of them in one array."
         if library
         else _BATCH,
-        Saving([*_with_unmaps(commands), *launches], share=1 - 1 / len(steps)),
+        _saving(list(group_by(commands, lambda command: command.site).values()), launches, target),
     )
+
+
+def _saving(groups: list[list[Command]], launches: list[Command], target: Target) -> Saving:
+    """Each group becomes one transfer. Only a calibration tells how long that takes for all of its bytes."""
+    small = [command for group in groups for command in group]
+    vanishing = [*_with_unmaps(small), *launches]
+    if calibration := target.profile(small[0].accesses[0].memory.device).calibration:
+
+        def price(command: Command, size: int) -> float | None:
+            return calibration.write_seconds(size) if _sends(command) else calibration.read_seconds(size)
+
+        merged = [price(group[0], sum(command.size for command in group)) for group in groups]
+        launch = calibration.launch_seconds()
+        if launch is not None and None not in merged:
+            now = sum(price(command, command.size) for command in small) + launch * len(launches)
+            return Saving(vanishing, seconds=-sum(merged), calibrated=max(now - sum(merged), 0.0))
+    return Saving(vanishing, share=1 - len(groups) / len(small))
 
 
 def _finding(commands: list[Command], message: str, remark: str, fix: str, saving: Saving) -> Finding:

@@ -1,0 +1,44 @@
+"""What each command adds to a run, on timelines that are laid out by hand."""
+
+import numpy as np
+import pytest
+
+from clshim._model.commands import Command
+from clshim._model.sites import NOWHERE
+from clshim._model.timeline import Timeline
+from clshim._trace.records import Op
+
+
+def costs(*calls):
+    """Each call is its kind, when it began and returned, and maybe when its command started and ended."""
+    commands = [Command(index, op, NOWHERE, "main") for index, (op, *_) in enumerate(calls)]
+    called, returned, start, end = np.array([[*call[1:], np.nan, np.nan][:4] for call in calls], float).T
+    unknown = np.full(len(calls), np.nan)
+    timeline = Timeline(commands, called, returned, np.array([unknown, unknown, start, end, unknown]))
+    return pytest.approx(timeline.cost.tolist())
+
+
+def test_a_kernel_costs_what_the_host_waited_for_it():
+    assert costs((Op.LAUNCH, 0, 1, 1, 11), (Op.FINISH, 8, 11)) == [4, 0]
+
+
+def test_a_copy_behind_which_the_host_works_costs_only_its_call():
+    assert costs((Op.WRITE, 0, 1, 1, 5), (Op.LAUNCH, 6, 7, 7, 9), (Op.FINISH, 7, 9)) == [1, 3, 0]
+
+
+def test_a_copy_beside_a_kernel_costs_only_its_call():
+    assert costs((Op.LAUNCH, 0, 1, 1, 10), (Op.WRITE, 1, 2, 2, 6), (Op.FINISH, 2, 10)) == [5, 1, 0]
+
+
+def test_the_time_to_start_a_queued_command_is_that_command_s():
+    assert costs((Op.WRITE, 0, 1, 4, 5), (Op.WRITE, 1, 2, 8, 9), (Op.FINISH, 2, 9)) == [4, 5, 0]
+
+
+def test_a_build_behind_a_backlog_is_free():
+    calls = (Op.LAUNCH, 0, 1, 1, 10), (Op.BUILD, 2, 5), (Op.LAUNCH, 5, 6, 11, 20), (Op.FINISH, 12, 20)
+    assert costs(*calls) == [1, 0, 9, 0]
+
+
+def test_a_build_counts_if_the_device_runs_dry_before_the_wait():
+    calls = (Op.LAUNCH, 0, 1, 1, 6), (Op.BUILD, 2, 5), (Op.LAUNCH, 7, 8, 8, 20), (Op.FINISH, 12, 20)
+    assert costs(*calls) == [1, 3, 9, 0]
