@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import shlex
 from typing import Any, NoReturn
 
 from clshim._errors import UsageError, unknown
@@ -66,16 +67,16 @@ def _run_cell(shell: Any, line: str, cell: str) -> Any:
 
 def _recording_for(line: str) -> Recording:
     from IPython.core import error
-    from IPython.utils.process import arg_split
 
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("--target")
     parser.add_argument("--select")
     parser.add_argument("--ignore")
     try:
-        args, extras = parser.parse_known_args([word.strip("\"'") for word in arg_split(line)])
+        # Doubling keeps the backslashes of a Windows path.
+        args, extras = parser.parse_known_args(shlex.split(line.replace("\\", "\\\\")))
         if extras:
             raise unknown("option of %%clshim", extras[0], parser._option_string_actions)
         return Recording(settings_for("%%clshim", args.target, args.select, args.ignore), calibrated=True)
-    except UsageError as problem:
+    except ValueError as problem:  # Ours, or shlex's about an unclosed quote.
         raise error.UsageError(str(problem)) from None  # IPython shows this kind as one line.

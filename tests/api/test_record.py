@@ -234,6 +234,18 @@ def test_what_was_set_up_earlier_draws_no_false_finding(check):
     """)
 
 
+def test_a_program_that_came_from_the_binary_cache_before_still_has_its_source(check):
+    check("""
+        cached = cl.Program(ctx, SOURCE).build()
+        cached._prg = cl._cl._Program(ctx, cached.devices, cached.binaries)  # As after a hit in the cache.
+        cached._prg._build(b"")
+        kernel, a, out = cached.add, buffer(), buffer()
+        with clshim.record() as run:
+            kernel(queue, (64,), None, a, a, out).wait()
+        assert [access.writes for access in run.commands[0].accesses] == [False, False, True]
+    """)
+
+
 def test_what_changed_between_two_recordings_is_not_taken_for_what_it_was(check):
     check("""
         with clshim.record():

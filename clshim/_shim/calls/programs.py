@@ -1,5 +1,6 @@
 """Builds and kernel objects, with the source that they come from."""
 
+import gc
 import re
 import shlex
 from contextlib import suppress
@@ -93,7 +94,7 @@ def _kernel(self: Any, *args: Any, **kwargs: Any) -> Steps:
 def _add_kernel(kernel: Any, call: Call) -> KernelTag:
     arguments: list[Argument] = [UNSEEN] * kernel.num_args
     program = kernel.get_info(cl.kernel_info.PROGRAM)
-    built = _built.get(program.int_ptr) or _adopt(program)
+    built = _built.get(program.int_ptr) or _adopt(program, kernel)
     record = Kernel(recorder.next_id(), call.id, call.stack, built.record.id, kernel.function_name)
     tag = vars(kernel)["_clshim"] = KernelTag(record.id, record, built, arguments, _installation)
     return tag
@@ -117,11 +118,23 @@ def _link(context: Any, programs: Any, options: Any = "", devices: Any = None) -
     _add_program(linked, call, "", options, {})
 
 
-def _adopt(program: Any) -> _Built:
+def _adopt(program: Any, kernel: Any) -> _Built:
     options = program.get_build_info(
         program.get_info(cl.program_info.DEVICES)[0], cl.program_build_info.OPTIONS
     )
-    return _add_program(program, Call(Op.BUILD), _source_of(program), options, {})
+    text = _source_of(program).strip("\0") or _source_kept_for(program, kernel)
+    return _add_program(program, Call(Op.BUILD), text, options, {})
+
+
+def _source_kept_for(program: Any, kernel: Any) -> str:
+    """The driver has none for a program from pyopencl's cache, but a Python object may: older kernels do."""
+    owners = gc.get_referrers(cl.Program, *cl.Program.__subclasses__())
+    for owner in (kernel, *(owner for owner in owners if issubclass(type(owner), cl.Program))):
+        kept = vars(owner)
+        fits = owner is kernel or getattr(kept.get("_prg"), "int_ptr", None) == program.int_ptr
+        if fits and kept.get("_source"):
+            return _as_text(kept["_source"])
+    return ""
 
 
 def _source_of(program: Any) -> str:
