@@ -7,18 +7,19 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-# More requirements for a new environment, and arguments for pytest.
+# The extra and more requirements for a new environment, and arguments for pytest.
+EXTRA ?= dev
 PINS ?=
 TESTS ?=
 
 # Paths stay relative, since make cannot handle a space in the checkout's own.
 VENV_PYTHON := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
-INSTALLED := $(VENV)/installed
+INSTALLED := $(VENV)/installed-$(EXTRA)
 WITH_DEVICE := $(VENV_PYTHON) tools/with_device.py
 
 .PHONY: demo test test-system test-pyopencl benchmark lint
 
-demo: $(INSTALLED)
+demo: $(VENV)/installed-test
 	$(WITH_DEVICE) -m clshim examples/demo.py
 
 test: $(INSTALLED)
@@ -42,8 +43,8 @@ lint: $(INSTALLED)
 	$(VENV_PYTHON) -m mypy tools
 	for rule in $(wildcard rules/*/rule.py); do $(VENV_PYTHON) -m mypy --no-error-summary $$rule || exit; done
 
-$(INSTALLED): pyproject.toml
+$(VENV)/installed-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("clshim needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
-	$(VENV_PYTHON) -m pip install -q --disable-pip-version-check -e '.[dev]' $(PINS)
+	$(VENV_PYTHON) -m pip install -q --disable-pip-version-check -e '.[$*]' $(PINS)
 	touch $@

@@ -10,13 +10,13 @@ from contextlib import ExitStack, suppress
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.machinery import PathFinder
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from clshim._cli import judging
 from clshim._cli.main import COMMANDS
 from clshim._errors import UsageError
+from clshim._rulebook import chosen_rules
 from clshim._runner import child, closing
 from clshim._settings import Settings
 from clshim._trace.options import DEFAULT_LIMIT, Options
@@ -46,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.version:
+        from importlib.metadata import version
+
         print(f"clshim {version('clshim')}")
         return 0
     program = args.program[1:] if args.program[:1] == ["--"] else args.program
@@ -72,10 +74,20 @@ def run(args: argparse.Namespace) -> int:
                 from clshim._runner.follow import follow
 
                 follow(process, options, args.log, args.log_file, settings.own_packages)
-            import_module("clshim._reports.text")  # While the program runs, and not after it.
+            _warm_up(settings)
             ending = process.wait()
         verdict = _report(args, settings, options, ending)
     return child.exit_like(ending) or verdict
+
+
+def _warm_up(settings: Settings) -> None:
+    """Load what the report needs while the program runs, and not after it."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or NumPy's threads would spin on the program's cores.
+    for module in ("_cli.report", "_reports.text", "_clc.program"):
+        import_module(f"clshim.{module}")
+    with suppress(Exception, SystemExit):  # The report names a rule that cannot be loaded.
+        for rule in chosen_rules(settings):
+            _ = rule.check
 
 
 def _report(args: argparse.Namespace, settings: Settings, options: Options, ending: child.Ending) -> int:
