@@ -55,9 +55,13 @@ class Lane:
     def detail(self) -> str:
         if self.queue is None:
             return "host thread"
-        order = "" if self.queue.in_order else ", out of order"
         made = self.queue.site.location
-        return f"{PurePath(made.file).name}:{made.line}{order}, {self.queue.device.name}"
+        parts = (
+            f"{PurePath(made.file).name}:{made.line}" if made.line else "",
+            "" if self.queue.in_order else "out of order",
+            self.queue.device.name,
+        )
+        return ", ".join(filter(None, parts))
 
 
 class Calls:

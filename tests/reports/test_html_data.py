@@ -152,3 +152,10 @@ def test_no_calls_is_not_a_clean_report(busy):
 def test_rendering_does_not_import_pyopencl():
     code = "import sys, clshim._reports.html, clshim._reports.perfetto; print('pyopencl' in sys.modules)"
     assert python("-c", code).stdout == "False\n"
+
+
+def test_a_program_that_only_makes_a_context(traced):
+    body = "import pyopencl as cl\ncl.create_some_context(interactive=False)\n"
+    report = advise(traced(body, prelude="").runs, Settings())
+    page = html.render(report)
+    assert (page.count("None."), "Live device memory" in page) == (2, False)
