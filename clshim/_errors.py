@@ -10,6 +10,7 @@ class UsageError(ValueError):
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> UsageError:
     """An error for a name that does not exist, which suggests the nearest one that does."""
-    nearest = get_close_matches(name, list(valid), n=1, cutoff=0)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    names = {known.lower(): known for known in valid}
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0)
+    hint = f"; did you mean {names[nearest[0]]!r}?" if nearest else ""
     return UsageError(f"unknown {what} {name!r}{hint}")

@@ -22,6 +22,7 @@ class Catalogue:
         self._own = own
         self._find_call = find_call
         self._sources: dict[int, SourceFile] = {}
+        self._thread_names: set[str] = set()
         self.files: dict[int, records.File] = {}
         self.sites: dict[int, Site] = {0: NOWHERE}
         self.threads: dict[int, str] = {0: ""}
@@ -40,10 +41,10 @@ class Catalogue:
         self.sites.setdefault(record.id, make_site(record, self.files, self._own))
 
     def thread(self, record: records.Thread) -> None:
-        name = record.name or "thread"
-        self.threads.setdefault(
-            record.id, name if name not in self.threads.values() else f"{name} #{record.id}"
-        )
+        if record.id not in self.threads:
+            name = record.name or "thread"
+            self.threads[record.id] = f"{name} #{record.id}" if name in self._thread_names else name
+            self._thread_names.add(name)
 
     def device(self, record: records.Device) -> None:
         self.devices.setdefault(record.id, Device(record.info.name, record.info.platform, record.info))

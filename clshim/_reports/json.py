@@ -28,6 +28,8 @@ def render(report: Report) -> str:
         "interruptions": interruptions(report),
         "blind_spots": list(report.blind_spots),
         "findings": [describe_finding(finding) for finding in report.findings],
+        "ignored": len(report.ignored),
+        "baselined": len(report.baselined),
     }
     if table := report.portability:
         rows = [{target: describe_finding(finding) for target, finding in row.items()} for row in table.rows]

@@ -66,10 +66,10 @@ def environment(options: Options) -> dict[str, str]:
 
 def job_id() -> str:
     """What the ranks of one MPI or Slurm launch have in common, if this is one of them."""
-    for names in (["PMIX_NAMESPACE"], ["SLURM_JOB_ID", "SLURM_STEP_ID"]):
-        if all(name in os.environ for name in names):
-            return ".".join(os.environ[name] for name in names)
-    return ""
+    # An interactive shell is a step of one task, in which runs follow each other.
+    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1":
+        return f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
+    return os.environ.get("PMIX_NAMESPACE", "")
 
 
 def exit_like(ending: Ending) -> int:

@@ -1,5 +1,6 @@
 """Acts when one of pyopencl's objects dies. A `__del__` added to its class would never be called."""
 
+import gc
 import signal
 from _thread import interrupt_main
 from collections.abc import Callable
@@ -21,10 +22,21 @@ class Finaliser:
     def __del__(self, recorder: Any = recorder) -> None:
         try:
             if self.action is not None and recorder.active:
-                self.action()
-        except Exception as error:
-            recorder.fault(error)
+                _act(self.action)
         except KeyboardInterrupt:
             # Python would print and drop it. Unpacking raises it anew without a call instruction, after
             # which the interpreter would deliver it right here again.
             (_,) = map(interrupt_main, [signal.SIGINT])
+
+
+def _act(action: Callable[[], None]) -> None:
+    # In pyopencl 2022.3 a dying object is still tracked, and a collection now would free it twice.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        action()
+    except Exception as error:
+        recorder.fault(error)
+    finally:
+        if collecting:
+            gc.enable()

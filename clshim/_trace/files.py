@@ -13,7 +13,7 @@ from clshim._trace.reader import Reader
 from clshim._trace.records import Process
 from clshim._units import plural
 
-_LAUNCHED_TOGETHER = 2_000_000_000
+_LAUNCHED_TOGETHER = 10_000_000_000
 """Runners that start within this many ns of each other, and overlap, are ranks of one job."""
 
 

@@ -87,6 +87,19 @@ def test_a_process_that_cannot_be_traced_is_named(script, tmp_path):
 
 
 @pytest.mark.system
+def test_several_contexts_and_devices_give_one_report(script, tmp_path):
+    path = script("""
+        for device in ctx.devices[0].platform.get_devices():
+            context = cl.Context([device])
+            cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, mf.READ_WRITE, 64), np.zeros(8))
+    """)
+    environment = os.environ | {"POCL_DEVICES": "basic pthread", "PYOPENCL_CTX": "0:0"}
+    assert clshim("--json", tmp_path / "r.json", path, env=environment).returncode == 0
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (len(report["devices"]), report["totals"]["bytes_to_device"]) == (2, 128)
+
+
+@pytest.mark.system
 def test_mpi_ranks_give_one_report(script, tmp_path):
     path = script(f"from mpi4py import MPI\n{WORKER}\nwork()\nprint(MPI.COMM_WORLD.allreduce(1))", prelude="")
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}

@@ -167,6 +167,50 @@ try:
 except cl._cl.RuntimeError as error:
     print(error.code)
 """,
+    "a library's subclasses and generated code work": """
+import pyopencl.array
+from pyopencl import tools
+class Built(cl.Program):
+    pass
+class Vector(cl.array.Array):
+    pass
+get = cl.array.Array.get
+cl.array.Array.get = lambda self: get(self).tolist()
+vector = Vector(queue, 4, np.float32, allocator=tools.ImmediateAllocator(queue)).fill(3)
+names = {"_cl": cl._cl, "q": queue, "k": Built(ctx, SOURCE).build().twice, "data": vector.data}
+code = "k.set_arg(0, data); _cl.enqueue_nd_range_kernel(q, k, (4,), None, wait_for=None)"
+exec(compile(code, "<generated>", "exec"), names)
+print(vector.get(), isinstance(vector.data, cl.Buffer))
+""",
+    "another thread may finish the queue": """
+import threading
+a = cl.Buffer(ctx, mf.READ_WRITE, 64)
+event = slow(queue, (1,), None, a, np.int32(100_000))
+helper = threading.Thread(target=queue.finish)
+helper.start()
+helper.join()
+print(event.command_execution_status)
+""",
+    "pyopencl's warnings keep the user's line": """
+import warnings
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    cl.Program(ctx, SOURCE).num_devices
+    program.twice
+    cl.Buffer(ctx, mf.READ_WRITE, 64, hostbuf=np.zeros(8))
+print([(str(w.message), "hostbuf" in str(w.message) or (w.filename, w.lineno)) for w in caught])
+""",
+    "objects may live until the interpreter shuts down": """
+import atexit
+a = cl.Buffer(ctx, mf.READ_WRITE, 64)
+event = cl.enqueue_copy(queue, a, np.ones(8), is_blocking=False)
+view, _ = cl.enqueue_map_buffer(queue, a, cl.map_flags.READ, 0, 8, np.float64)
+class Late:
+    def __del__(self, queue=queue, print=print):
+        print(queue.finish())
+late = Late()
+atexit.register(lambda: print(queue.finish(), view.sum()))
+""",
     "a command that never runs does not hold up the exit": """
 gate = cl.UserEvent(ctx)
 stuck = cl.enqueue_marker(queue, wait_for=[gate])
@@ -181,8 +225,12 @@ a = cl.Buffer(ctx, mf.READ_WRITE, 64)
 for _ in range(300):
     cycle = [cl.Buffer(ctx, mf.READ_WRITE, 64), cl.enqueue_copy(queue, a, np.zeros(8), is_blocking=False)]
     cycle.append(cycle)
+for threshold in range(1, 60):
+    gc.set_threshold(threshold, 1, 1)
+    for _ in range(20):
+        cl.enqueue_copy(queue, a, np.zeros(8), is_blocking=False)
 queue.finish()
-print("done")
+print("done", gc.isenabled())
 """,
 }
 
@@ -195,6 +243,7 @@ def run_both_ways(path, tmp_path):
     assert (traced.stdout, traced.returncode) == (bare.stdout, 0), traced.stderr
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["calls"]
+    assert "Exception ignored" not in traced.stderr or "Exception ignored" in bare.stderr
     assert not [spot for spot in report["blind_spots"] if "failed" in spot or "damaged" in spot]
 
 
