@@ -32,8 +32,8 @@ _PERIOD = 2_000_000
 made_by: dict[int, int] = {}
 """Call ids by event handle. `Event` takes no attributes; a reused handle is overwritten."""
 
-_busy: dict[int, list[Any]] = {}
-"""The `pending` lists that are not empty, by queue."""
+_busy: dict[int, QueueTag] = {}
+"""The queues that have something pending."""
 
 _without_complete: set[int] = set()
 _collecting = Lock()
@@ -52,7 +52,7 @@ def track(call: int, queue: QueueTag, event: Any) -> None:
     length = len(pending)
     if length < 2 * _MAX_PENDING:
         pending += call, event
-    _busy[queue.id] = pending
+    _busy[queue.id] = queue
     if length and not length % (2 * _BATCH):
         collect()
 
@@ -76,14 +76,17 @@ def collect(*, thoroughly: bool = False) -> None:
     if not _collecting.acquire(blocking=False):  # Never block: this may run in a finaliser.
         return
     try:
-        for queue, pending in list(_busy.items()):
+        for queue in list(_busy.values()):
+            pending = queue.pending
             end = len(pending) if thoroughly else 2 * _finished(pending)
             if end:
-                pending[:end] = _record(queue, pending[:end:2], pending[1:end:2])
+                pending[:end] = _record(
+                    queue.id, pending[:end:2], pending[1:end:2], finished=queue.in_order and not thoroughly
+                )
             if not pending:
-                del _busy[queue]
+                del _busy[queue.id]
                 if pending:  # Another thread got in between.
-                    _busy[queue] = pending
+                    _busy[queue.id] = queue
         if len(made_by) > _MAX_REMEMBERED:
             for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
                 del made_by[handle]
@@ -96,10 +99,10 @@ def forget(*, keep_alive: object = None) -> None:
     """A forked child gives `keep_alive`: even releasing an event is an OpenCL call, which may hang there."""
     global _collecting
     if keep_alive is not None:
-        _inherited.append(([pending[:] for pending in _busy.values()], keep_alive))
+        _inherited.append(([queue.pending[:] for queue in _busy.values()], keep_alive))
         _collecting = Lock()
     while _busy:
-        _busy.popitem()[1].clear()
+        _busy.popitem()[1].pending.clear()
     made_by.clear()
 
 
@@ -111,10 +114,13 @@ def _finished(pending: list[Any]) -> int:
     return bisect_left(range(1, len(pending), 2), True, key=lambda position: is_running(pending[position]))
 
 
-def _record(queue: int, calls: list[int], events: list[Any]) -> list[Any]:
+def _record(queue: int, calls: list[int], events: list[Any], *, finished: bool) -> list[Any]:
     """Returns the calls and events of the commands that are still running."""
     running: list[Any] = []
     try:
+        # Some drivers answer with zeros, and no error, for a command that has not finished.
+        if not finished and any(map(real_info, events, repeat(STATUS))):
+            raise cl.Error
         _emit(queue, calls, events)
     except cl.Error:
         for call, event in zip(calls, events, strict=True):
@@ -124,14 +130,11 @@ def _record(queue: int, calls: list[int], events: list[Any]) -> list[Any]:
             elif status < 0:
                 recorder.emit(Seen(Fact.COMMAND_FAILED, call))
             elif len(calls) > 1:
-                _record(queue, [call], [event])
+                _record(queue, [call], [event], finished=True)
     return running
 
 
 def _emit(queue: int, calls: list[int], events: list[Any]) -> None:
-    # Some drivers answer with zeros, and no error, for a command that has not finished.
-    if any(map(real_info, events, repeat(STATUS))):
-        raise cl.Error
     queued, submit, start, end = (list(map(real_timestamp, events, repeat(stage))) for stage in _STAGES)
     complete = []
     if _COMPLETE is not None and queue not in _without_complete:
