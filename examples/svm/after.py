@@ -14,7 +14,9 @@ COUNT, STEPS, PROBES = 1 << 22, 30, 16
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
 source = (Path(__file__).resolve().parents[2] / "kernels" / "logistic.cl").read_text()
-logistic = cl.Program(context, source).build().logistic
+program = cl.Program(context, source).build()
+# NVIDIA's driver refuses a buffer for an argument that was SVM before, so buffers get a kernel of their own.
+logistic, logistic_on_buffer = (cl.Kernel(program, "logistic") for _ in range(2))
 start = np.linspace(0.1, 0.9, COUNT, dtype=np.float32)
 
 
@@ -45,7 +47,7 @@ def host_ptr():
     buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=x)
     flags = cl.map_flags.READ
     for _ in range(STEPS):
-        logistic(queue, (COUNT,), None, buffer)
+        logistic_on_buffer(queue, (COUNT,), None, buffer)
         view, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, (PROBES,), np.float32)
         with view.base:
             yield float(view.sum())
