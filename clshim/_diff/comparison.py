@@ -9,7 +9,7 @@ import numpy as np
 from clshim._diff.matching import match_lines
 from clshim._model.builds import repeated_builds
 from clshim._model.run import Run
-from clshim._model.sites import Location
+from clshim._model.sites import Location, Site
 from clshim._reports.wording import interruptions
 from clshim._trace.records import Op
 from clshim.advisor._engine import Report
@@ -20,7 +20,7 @@ from clshim.advisor._target import Target
 
 @dataclass
 class Usage:
-    """One line's calls, the bytes that they transferred or mapped, and the time that they added."""
+    """One line's calls, the bytes that they transferred or mapped, and how long they held the host up."""
 
     location: Location
     calls: int = 0
@@ -111,14 +111,15 @@ def compare(before: Report, after: Report) -> Comparison:
 def _usage(report: Report) -> dict[Location, Usage]:
     lines: dict[Location, Usage] = {}
     for run in report.runs:
-        moved: Counter[object] = Counter()
+        spent = run._timeline.spent
+        moved: Counter[Site] = Counter()
         for command in (*run.uploads, *run.of(Op.READ, Op.MAP)):
             moved[command.site] += command.size
         for site, commands in group_by(run.commands, lambda command: command.site).items():
             usage = lines.setdefault(site.location, Usage(site.location))
             usage.calls += len(commands)
             usage.bytes += moved[site]
-            usage.seconds += run.cost(commands)
+            usage.seconds += run._timeline.total(spent, commands)
             usage.ops |= {command.op for command in commands}
     return lines
 

@@ -1,8 +1,9 @@
 """When each command ran, and how much of the run it accounts for. All is in seconds on the host's clock."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,6 +104,15 @@ class Timeline:
         A device that is idle although a command is enqueued is getting that command started.
         Building and allocating cost nothing while the device has a backlog that the host waits for anyway.
         """
+        return self._calls_and_waits(lambda running: running == 1)
+
+    @property
+    def spent(self) -> Floats:
+        """Like `cost`, but commands that ran together share the wait, so that the entries add up."""
+        return self._calls_and_waits(lambda running: 1 / np.maximum(running, 1))
+
+    def _calls_and_waits(self, share: Callable[[NDArray[np.int32]], NDArray[Any]]) -> Floats:
+        """`share` is how much of a wait falls on each command, given how many are running."""
         cost = self.host - self.waiting
         timed = np.flatnonzero(self.end > self.start)
         blocked = self.waiting > 0
@@ -114,9 +124,9 @@ class Timeline:
         cost[self._in_the_shadow(begun, idle_from, float(self.end[timed].max()))] = 0.0
         edges = np.concatenate([begun, self.end[timed]])
         order = np.argsort(edges, kind="stable")
-        alone = np.cumsum(np.where(order < len(timed), np.int32(1), np.int32(-1)), dtype=np.int32)[:-1] == 1
+        running = np.cumsum(np.where(order < len(timed), np.int32(1), np.int32(-1)), dtype=np.int32)[:-1]
         waited = _covered(self.called[blocked], self.called[blocked] + self.waiting[blocked], edges[order])
-        edges[order] = np.concatenate([[0.0], np.cumsum(np.diff(waited) * alone)])
+        edges[order] = np.concatenate([[0.0], np.cumsum(np.diff(waited) * share(running))])
         cost[timed] += edges[len(timed) :] - edges[: len(timed)]
         return cost
 

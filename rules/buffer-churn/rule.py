@@ -94,12 +94,12 @@ def _finding(run: Run, target: Target, again: list[Memory]) -> Finding:
             *related_lines((memory.site for memory in again), "also allocated here", site.location),
             *inside_library(site),
         ),
-        commands=list(map(_occasion, again)),
+        commands=list(filter(None, map(_occasion, again))),
         saving=saving,
     )
 
 
-def _occasion(memory: Memory) -> Command:
+def _occasion(memory: Memory) -> Command | None:
     """Memory that is made to take an upload is no longer needed once that upload is gone."""
     first = memory.commands[0] if memory.commands else None
     return first if first is not None and first.op is Op.WRITE else memory.created

@@ -132,17 +132,19 @@ def _saving(run: Run, transfers: Traffic, profile: Profile, fresh: bool) -> Savi
 def _at_pinned_speed(run: Run, transfers: Traffic) -> float | None:
     """Going by the run's pinned transfers in the same direction that are about as large."""
     device, seconds = transfers.memories[0].device, 0.0
-    for op, commands in group_by(
-        transfers.commands, lambda c: Op.READ if c.op is Op.READ else Op.WRITE
-    ).items():
+    for down, commands in group_by(transfers.commands, lambda command: command.op is Op.READ).items():
         size = sum(command.size for command in commands)
-        speeds = [
-            c.size / (times.end - times.start)
-            for c in run.of(op)
-            if c.mapping and c.queue.device is device and 2 * c.size >= size / len(commands)
-            if (times := run.times(c)).end is not None and times.end > times.start
-        ]
+        pinned = (c for c in run.of(Op.READ if down else Op.WRITE) if c.mapping)
+        alike = (
+            c for c in pinned if c.accesses[0].memory.device is device and 2 * c.size * len(commands) >= size
+        )
+        speeds = [c.size / took for c in alike if (took := _device_seconds(run, c))]
         if not speeds:
             return None
         seconds += size / median(speeds)
     return seconds
+
+
+def _device_seconds(run: Run, command: Command) -> float:
+    times = run.times(command)
+    return 0.0 if times.start is None or times.end is None else times.end - times.start

@@ -1,7 +1,7 @@
 """Many small transfers where a few large ones would do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
@@ -198,14 +198,21 @@ def _saving(groups: list[list[Command]], launches: list[Command], target: Target
     vanishing = [*_with_unmaps(small), *launches]
     if calibration := target.profile(small[0].accesses[0].memory.device).calibration:
 
-        def price(command: Command, size: int) -> float | None:
-            return calibration.write_seconds(size) if _sends(command) else calibration.read_seconds(size)
+        def price(transfers: Iterable[tuple[bool, int]]) -> float | None:
+            total = 0.0
+            for (sends, size), count in Counter(transfers).items():
+                each = calibration.write_seconds(size) if sends else calibration.read_seconds(size)
+                if each is None:
+                    return None
+                total += count * each
+            return total
 
-        merged = [price(group[0], sum(command.size for command in group)) for group in groups]
+        now = price((_sends(command), command.size) for command in small)
+        merged = price((_sends(group[0]), sum(command.size for command in group)) for group in groups)
         launch = calibration.launch_seconds()
-        if launch is not None and None not in merged:
-            now = sum(price(command, command.size) for command in small) + launch * len(launches)
-            return Saving(vanishing, seconds=-sum(merged), calibrated=max(now - sum(merged), 0.0))
+        if now is not None and merged is not None and launch is not None:
+            calibrated = max(now + launch * len(launches) - merged, 0.0)
+            return Saving(vanishing, seconds=-merged, calibrated=calibrated)
     return Saving(vanishing, share=1 - len(groups) / len(small))
 
 

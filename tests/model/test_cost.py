@@ -9,13 +9,13 @@ from clshim._model.timeline import Timeline
 from clshim._trace.records import Op
 
 
-def costs(*calls):
+def costs(*calls, column="cost"):
     """Each call is its kind, when it began and returned, and maybe when its command started and ended."""
     commands = [Command(index, op, NOWHERE, "main") for index, (op, *_) in enumerate(calls)]
     called, returned, start, end = np.array([[*call[1:], np.nan, np.nan][:4] for call in calls], float).T
     unknown = np.full(len(calls), np.nan)
     timeline = Timeline(commands, called, returned, np.array([unknown, unknown, start, end, unknown]))
-    return pytest.approx(timeline.cost.tolist())
+    return pytest.approx(getattr(timeline, column).tolist())
 
 
 def test_a_kernel_costs_what_the_host_waited_for_it():
@@ -28,6 +28,14 @@ def test_a_copy_behind_which_the_host_works_costs_only_its_call():
 
 def test_a_copy_beside_a_kernel_costs_only_its_call():
     assert costs((Op.LAUNCH, 0, 1, 1, 10), (Op.WRITE, 1, 2, 2, 6), (Op.FINISH, 2, 10)) == [5, 1, 0]
+
+
+def test_commands_that_run_together_share_the_time_spent():
+    assert costs((Op.LAUNCH, 0, 1, 1, 10), (Op.WRITE, 1, 2, 2, 6), (Op.FINISH, 2, 10), column="spent") == [
+        7,
+        3,
+        0,
+    ]
 
 
 def test_the_time_to_start_a_queued_command_is_that_command_s():
