@@ -38,6 +38,12 @@ def stays_valid(hostbuf: Any) -> bool:
     return isinstance(owner, (bytes, bytearray, mmap, cl.MemoryMap))
 
 
+def is_closed(data: Bytes) -> bool:
+    """NumPy does not keep a file or shared memory mapped: the program can close it under any view."""
+    owner = _owner(data)
+    return isinstance(owner, mmap) and owner.closed
+
+
 def dependable_alignment(hostbuf: Any, address: int) -> int:
     """The alignment that `hostbuf` has in every run.
 

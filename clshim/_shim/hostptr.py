@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from clshim._shim import content, memories, recorder
+from clshim._shim import content, hostmem, memories, recorder
 from clshim._shim.memories import MemoryTag
 from clshim._trace.records import Argument, Moment
 
@@ -53,7 +53,7 @@ def check(memory: int) -> None:
         return
     data = tag.host if tag else None
     left = checks_left.pop(memory, 0)
-    if tag is None or data is None or not left:
+    if tag is None or data is None or not left or hostmem.is_closed(data):
         return
     if left > 1:
         checks_left[memory] = left - 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from clshim._shim import content, events, recorder
+from clshim._shim import content, events, hostmem, recorder
 from clshim._shim.hostmem import Bytes
 from clshim._shim.queues import QueueTag
 from clshim._trace.records import Call, Fingerprint, Moment, Op
@@ -73,7 +73,7 @@ def after_wait(wait: Call) -> None:
         if wait.op is Op.DROP_EVENT or copy.sent is not None:
             # pyopencl's destructor has yet to wait, and nothing of ours runs after it.
             done = _covers(wait, copy)
-        elif done := not events.is_running(copy.event):
+        elif (done := not events.is_running(copy.event)) and not hostmem.is_closed(copy.data):
             content.of_transfer(copy.call.id, copy.call.stack, copy.data)
         if done:
             watched.pop(copy.call.id, None)
@@ -86,7 +86,7 @@ def _let_go(copies: list[_Watch]) -> None:
 
 
 def _recheck(upload: _Watch, *, whole: bool) -> None:
-    if upload.sent is None:
+    if upload.sent is None or hostmem.is_closed(upload.data):
         return
     whole = whole and upload.sent.digest is not None
     found = content.take(upload.call.id, Moment.RECHECK, upload.data, whole=whole)

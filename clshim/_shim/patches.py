@@ -97,7 +97,8 @@ def _patch_for(target: Target) -> _Patch | None:
             patch.replacement = property(target.wrap(patch.original.fget), doc=patch.original.__doc__)
         else:
             patch.replacement = target.wrap(patch.function)
-        if target.name in _STATIC:
+        # Unlike a Python function, a native one does not become a method when a class holds it.
+        if target.name in _STATIC or (owner is _cl and not name.startswith("_")):
             patch.replacement = staticmethod(patch.replacement)
         patch.own_references = patch.references() - others
     return patch

@@ -58,6 +58,18 @@ def test_a_user_s_module_does_not_hide_one_that_the_runner_needs(tmp_path):
     assert (done.stdout, done.returncode) == ("fine\n", 0)
 
 
+def test_a_user_s_module_and_the_shim_s_of_the_same_name_do_not_meet(tmp_path):
+    for name in ("signal", "mmap", "shlex", "xxhash"):
+        (tmp_path / f"{name}.py").write_text(f"print('my {name}')")
+    (tmp_path / "app.py").write_text(
+        "import pyopencl as cl\ncl.Context(cl.get_platforms()[0].get_devices())\nprint('context')\n"
+        "import signal, mmap, shlex, xxhash\n"
+    )
+    bare, done = python(tmp_path / "app.py"), clshim("--json", tmp_path / "r.json", tmp_path / "app.py")
+    assert (done.stdout, done.returncode) == (bare.stdout, 0)
+    assert json.loads((tmp_path / "r.json").read_text())["calls"] == 1
+
+
 WASTEFUL = (
     PRELUDE
     + """\

@@ -81,6 +81,22 @@ def test_launches_have_their_arguments_however_they_were_set(traced):
     assert len(run.of(Op.MARKER)) == 1
 
 
+@pytest.mark.system
+def test_a_clone_has_the_arguments_of_its_kernel(traced):
+    run = only_run(
+        traced("""
+            a = cl.Buffer(ctx, mf.READ_WRITE, 256)
+            slow.set_args(a, np.int32(3))
+            clone = slow.clone()
+            slow.set_arg(1, np.int32(4))
+            cl.enqueue_nd_range_kernel(queue, clone, (4,), None).wait()
+        """)
+    )
+    (launch,) = run.of(Op.LAUNCH)
+    assert (launch.accesses[0].memory, launch.invocation.scalars) == (run.memories[0], (3,))
+    assert text_of(launch.invocation.kernel) == "clone = slow.clone()"
+
+
 def test_timestamps_are_in_order_or_else_a_blind_spot(traced):
     result = traced("""
         a = cl.Buffer(ctx, mf.READ_WRITE, 256)
@@ -169,7 +185,7 @@ def test_calls_through_libraries_belong_to_the_user_s_line(script, tmp_path, mon
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(package.parent), os.environ.get("PYTHONPATH", "")]))
     path = script("""
         import shiny
-        on_device = shiny.blur(queue, np.ones(8))
+        on_device = shiny.blur(queue, np.ones(8, np.float32))
         (on_device + 1).get()
     """)
     run = only_run(testing.trace(path))

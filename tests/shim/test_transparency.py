@@ -27,7 +27,7 @@ for wait in (lambda event: event.wait(), lambda event: None):
     wait(event)
     del event
     print(sys.getrefcount(array) - before)
-    array.resize(10)
+    print(weakref.getweakrefcount(array))
 array = aligned(1024)
 alive = weakref.ref(array)
 shared = cl.Buffer(ctx, mf.USE_HOST_PTR, hostbuf=array)
@@ -125,6 +125,35 @@ for data in (
     cl.enqueue_copy(queue, out, a)
     print(out[:4])
 """,
+    "mapped files may be closed once the device is done with them": """
+import mmap
+a = cl.Buffer(ctx, mf.READ_WRITE, 1 << 20)
+for upload in (True, False):
+    block = mmap.mmap(-1, 1 << 20)
+    host = np.ndarray(1 << 20, np.uint8, block)
+    event = cl.enqueue_copy(queue, *((a, host) if upload else (host, a)), is_blocking=False)
+    twice(queue, (4,), None, a).wait()
+    block.close()
+    print(queue.finish())
+""",
+    "any scalar that fits will do": """
+a = cl.Buffer(ctx, mf.READ_WRITE, 8)
+out = np.zeros(1, np.uint64)
+store = cl.Program(ctx, "__kernel void f(__global ulong *a, ulong n) { a[0] = n; }").build().f
+store(queue, (1,), None, a, np.timedelta64(5, "s"))
+for dtype, value in ((np.float64, 6 * 10**23), (np.uint64, 2**64 - 1), (np.int64, -(2**63)), (np.int64, True)):
+    store.set_scalar_arg_dtypes([None, dtype])
+    store(queue, (1,), None, a, value)
+    cl.enqueue_copy(queue, out, a)
+    print(out)
+""",
+    "a class may hold pyopencl's functions": """
+class Backend:
+    launch, wait = cl.enqueue_nd_range_kernel, cl.wait_for_events
+a = cl.Buffer(ctx, mf.READ_WRITE, 64)
+twice.set_args(a)
+print(Backend().wait([Backend().launch(queue, twice, (16,), None)]))
+""",
     "a signal handler's exception is not swallowed": """
 import signal
 def timeout(number, frame):
@@ -192,12 +221,13 @@ helper.join()
 print(event.command_execution_status)
 """,
     "pyopencl's warnings keep the user's line": """
-import warnings
+import contextlib, warnings
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     cl.Program(ctx, SOURCE).num_devices
     program.twice
-    cl.Buffer(ctx, mf.READ_WRITE, 64, hostbuf=np.zeros(8))
+    with contextlib.suppress(cl.Error):  # Some drivers refuse it as well.
+        cl.Buffer(ctx, mf.READ_WRITE, 64, hostbuf=np.zeros(8))
 print([(str(w.message), "hostbuf" in str(w.message) or (w.filename, w.lineno)) for w in caught])
 """,
     "objects may live until the interpreter shuts down": """

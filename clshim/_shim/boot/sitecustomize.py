@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _STARTED = perf_counter_ns()
 _OPTIONS = os.environ.get("CLSHIM_RECORD")
+_usual_path = sys.path[:]  # Python has yet to add the program's folder.
 
 
 class _AfterImport:
@@ -53,6 +54,9 @@ class _AfterImport:
 
 def _start() -> None:
     elapsed = perf_counter_ns() - _STARTED
+    path, loaded = sys.path, set(sys.modules)
+    added = [entry for entry in path if entry not in _usual_path]
+    sys.path = _usual_path + added  # The program's folder may have a `signal.py` or a `uuid.py`.
     try:
         _import_clshim()
         from msgspec.json import decode
@@ -63,6 +67,20 @@ def _start() -> None:
         session.record_to_file(decode(_OPTIONS or "", type=Options), elapsed)
     except Exception as error:  # Libraries import pyopencl inside a broad `except`, and fall back to the CPU.
         _leave_word(f"Process {os.getpid()} imported pyopencl but could not be traced: {error!r}.")
+    finally:
+        sys.path = path
+        _make_way(set(sys.modules) - loaded - {"clshim"}, added)
+
+
+def _make_way(names: set[str], folders: list[str]) -> None:
+    """The program is still to get its own module of the same name as one that the shim imported."""
+    from importlib.machinery import PathFinder
+
+    for name in names:
+        if "." not in name and name not in sys.builtin_module_names:
+            own = PathFinder.find_spec(name, folders)
+            if own and own.origin and own.origin != getattr(sys.modules[name], "__file__", None):
+                del sys.modules[name]
 
 
 def _leave_word(problem: str) -> None:

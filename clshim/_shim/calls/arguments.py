@@ -24,6 +24,11 @@ def _describe(value: Any) -> Argument:
     return None if value is None else type(value).__name__
 
 
+def _integer(value: int) -> Argument:
+    """One that is too long for the trace was given for a floating-point parameter."""
+    return int(value) if value.bit_length() < 64 or 0 < value < 1 << 64 else float(value)
+
+
 _converters: dict[type, Callable[[Any], Argument]] = {}
 """The quickest way from each type of argument to its record. It may fail on an object without a tag."""
 
@@ -32,7 +37,9 @@ def _convert(value: Any) -> Argument:
     if isinstance(value, cl.MemoryObjectHolder):
         _converters[type(value)] = attrgetter("_clshim.argument")
         return memories.tag_of(value).argument
-    if isinstance(value, (int, np.integer)):
+    if isinstance(value, int):
+        _converters[type(value)] = _integer
+    elif isinstance(value, np.integer) and not isinstance(value, np.timedelta64):
         _converters[type(value)] = int
     elif isinstance(value, (float, np.floating)):
         _converters[type(value)] = float

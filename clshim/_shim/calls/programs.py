@@ -91,6 +91,15 @@ def _kernel(self: Any, *args: Any, **kwargs: Any) -> Steps:
         _add_kernel(self, call).announce()
 
 
+@describes(Op.CREATE_KERNEL, "Kernel.clone")
+def _clone(self: Any) -> Steps:
+    call = Call(Op.CREATE_KERNEL)
+    clone = yield call
+    tag = _add_kernel(clone, call)
+    tag.arguments[:] = tag_of(self).arguments
+    tag.announce()
+
+
 def _add_kernel(kernel: Any, call: Call) -> KernelTag:
     arguments: list[Argument] = [UNSEEN] * kernel.num_args
     program = kernel.get_info(cl.kernel_info.PROGRAM)
