@@ -86,6 +86,7 @@ def _assemble(replay: Replay) -> Run:
         has_gaps=bool(replay.uses.partly_seen) or any(spot.gap for spot in replay.blind_spots),
         ran_to_end=end is not None and not end.open and (outcome is None or outcome.status == 0),
         _process=process,
+        _closed=end is not None,
         _outcome=outcome,
         _files=list(catalogue.files.values()),
         _calibrations=replay.calibrations,

@@ -46,6 +46,8 @@ class Run:
     ran_to_end: bool
     """The program ended, and well. If not, it may yet have meant to use whatever was still alive."""
     _process: records.Process
+    _closed: bool
+    """Recording ended in good order, so a call without a return was merely under way in another thread."""
     _outcome: records.Outcome | None
     _files: Sequence[records.File]
     _calibrations: Sequence[str]

@@ -31,6 +31,7 @@ class QueueTag:
     """clshim turned profiling on, and hides it."""
     added_property: bool
     """To do so it had to add a key to the program's property list."""
+    platform: str
     pending: list[Any] = field(default_factory=list)
     """A call id, then its event, for each command whose timestamps are still to be collected."""
 
@@ -60,7 +61,10 @@ def add_queue(
     device = _device_id(real_info(queue, info.DEVICE))
     asked = properties & ~PROFILING if forced else properties
     record = Queue(recorder.next_id(), call, stack, context.id, device, asked, bool(properties & PROFILING))
-    tag = QueueTag(record.id, record, context, not properties & _OUT_OF_ORDER, forced, added_property)
+    platform = next(known.info.platform for known in list(_devices.values()) if known.id == device)
+    tag = QueueTag(
+        record.id, record, context, not properties & _OUT_OF_ORDER, forced, added_property, platform
+    )
     _queues[handle_of(queue)] = vars(queue)["_clshim"] = tag
     recorder.emit(record)
     return tag

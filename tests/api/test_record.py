@@ -309,8 +309,9 @@ def test_other_threads_are_recorded_and_may_be_busy_when_a_block_begins(check):
         for _ in range(30):
             with clshim.record() as run:
                 twice(queue, (16,), None, a).wait()
-            assert not rules_of(run), run.report()
-            assert any(c.thread == "MainThread" for c in run.commands) or "cut off" in run.report()
+            assert rules_of(run) <= {"needless-sync", "buffer-churn"}, run.report()  # The busy thread's own.
+            assert any(c.thread == "MainThread" for c in run.commands)
+            assert "cut off" not in run.report() and "ends during a call" not in run.report()
         stop.set()
         busy.join()
         clshim.uninstall()

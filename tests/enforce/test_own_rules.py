@@ -67,7 +67,7 @@ def test_an_entry_point_adds_rules(script, tmp_path):
     metadata.mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: our-rules\nVersion: 1.0\n")
     (metadata / "entry_points.txt").write_text("[clshim.rules]\nours = our_rules\n")
-    env = os.environ | {"PYTHONPATH": str(site)}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}
     assert "warning[no-flush]" in clshim(script("queue.flush()"), cwd=tmp_path, env=env).stderr
 
     (metadata / "entry_points.txt").write_text("[clshim.rules]\nours = our_rulez\n")

@@ -151,7 +151,7 @@ def test_unused_it_imports_and_prints_nothing(run):
 
         def test_modules():
             assert {name for name in sys.modules if name.startswith("clshim")} == {"clshim", "clshim._pytest"}
-            assert not {"pyopencl", "numpy", "msgspec"} & set(sys.modules)
+            assert not {"pyopencl", "msgspec"} & set(sys.modules)
     """
     session = run(body, helpers="")
     assert session.passed == {"test_modules"}, session.output

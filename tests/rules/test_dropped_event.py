@@ -2,6 +2,7 @@ import pytest
 
 RULE = "dropped-event"
 SETUP = """
+later = {"is_blocking": False}
 import pyopencl.array
 rows = np.random.default_rng(0).random((20, 1 << 14), np.float32)
 buffer = cl.Buffer(ctx, mf.READ_WRITE | mf.COPY_HOST_PTR, hostbuf=rows[0])
@@ -27,7 +28,7 @@ for row in rows:
 """,
     "an event that lives in a wait list": """
 for row in rows:
-    twice(queue, (1,), None, buffer, wait_for=[cl.enqueue_copy(queue, buffer, row, is_blocking=0)])  # here
+    twice(queue, (1,), None, buffer, wait_for=[cl.enqueue_copy(queue, buffer, row, **later)])  # here
 """,
 }
 

@@ -19,6 +19,7 @@ other = cl.CommandQueue(ctx)
 loose = cl.CommandQueue(ctx, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
 host = np.ones(N, np.float32)
 H = N // 2
+kept = []
 shifted = kernel("global float *a, int first", "a[first + i] += 1;")
 """
 
@@ -58,6 +59,8 @@ buffer = new()
 left, right = buffer[: 3 * N], buffer[N:]
 twice(queue, (left.size // 4,), None, left)
 twice(other, (right.size // 4,), None, right).wait()  # here
+queue.finish()
+kept.extend([buffer, left, right])  # NVIDIA's driver crashes when these are released after the race.
 """,
     "overlapping ranges of work-items": """
 buffer = new()

@@ -3,6 +3,7 @@ from cases import assert_one_error, judge_cases
 
 RULE = "use-while-mapped"
 SETUP = """
+twice_svm = cl.Kernel(program, "twice")  # NVIDIA refuses a buffer for an argument that was SVM before.
 N = 1 << 16
 READ, WRITE = cl.map_flags.READ, cl.map_flags.WRITE
 USE = mf.READ_WRITE | mf.USE_HOST_PTR
@@ -61,7 +62,7 @@ twice(other, (N,), None, buffer).wait()  # here
 svm = cl.SVM(cl.csvm_empty(ctx, N, np.float32))
 with svm.map_rw(queue) as view:  # related
     view[:] = 1
-    twice(queue, (N,), None, svm).wait()  # here
+    twice_svm(queue, (N,), None, svm).wait()  # here
 queue.finish()
 """,
     "an array that was mapped to the host": """
@@ -129,14 +130,14 @@ svm = cl.SVM(cl.csvm_empty(ctx, N, np.float32))
 for _ in range(3):
     with svm.map_rw(queue) as view:
         view[:] = 1
-    twice(queue, (N,), None, svm)
+    twice_svm(queue, (N,), None, svm)
 queue.finish()
 """,
     "fine-grained SVM": """
 if has_fine_svm:
     svm = cl.SVM(cl.fsvm_empty(ctx, N, np.float32))
     with svm.map_rw(queue):
-        twice(queue, (N,), None, svm).wait()
+        twice_svm(queue, (N,), None, svm).wait()
     queue.finish()
 """,
 }

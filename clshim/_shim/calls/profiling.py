@@ -67,7 +67,9 @@ def _unforced(tag: QueueTag, name: int, value: Any) -> Any:
     if name == _KEY:
         return value & ~PROFILING
     if tag.added_property:
-        return value[2:]
+        # For an empty list NVIDIA answers with nothing, and the others with the terminator.
+        nvidia = tag.platform == "NVIDIA CUDA"
+        return [] if nvidia and len(value) <= 3 else value[2:]
     return [item & ~PROFILING if i % 2 and value[i - 1] == _KEY else item for i, item in enumerate(value)]
 
 
@@ -125,4 +127,5 @@ def _is_hidden(event: Any) -> bool:
     except Exception as error:
         recorder.fault(error)
         return False
-    return tag.forced
+    # rusticl gives timestamps, of a sort, where the specification asks for an error.
+    return tag.forced and tag.platform != "rusticl"
