@@ -45,7 +45,7 @@ def launches(count, profiled=""):
 
 
 def launches_with_scalar(count):
-    """A declared scalar too, new at each launch. Undeclared, pyopencl itself would take far longer over it."""
+    """A declared scalar too, new at each launch. Undeclared, pyopencl itself would take far longer."""
     queue, _, axpy, x, y = set_up()
     start = time.perf_counter()
     for _ in range(int(count) // BETWEEN_WAITS):
@@ -102,7 +102,7 @@ def growth(count, stalled=""):
 
 
 def mixed(count):
-    """Writes, launches and reads from 2,000 lines, on 5,000 buffers and 16 queues that wait for each other."""
+    """Writes, launches and reads from 2,000 lines, on 5,000 buffers and 16 queues joined by events."""
     queue, add, _, x, _ = set_up()
     queues = [cl.CommandQueue(queue.context) for _ in range(16)]
     buffers = [cl.Buffer(queue.context, mf.READ_WRITE, x.size) for _ in range(5000)]

@@ -73,9 +73,7 @@ def parts_of_a_launch(rounds):
         lambda: traced(*load, device_timing=False),
     )
     profiled, untimed = (other / without for other in others)
-    print(
-        f"  a profiling queue alone: {profiled:.2f} times; clshim with --no-device-timing: {untimed:.2f} times"
-    )
+    print(f"  a profiling queue alone: {profiled:.2f} times; with --no-device-timing: {untimed:.2f} times")
 
 
 def wall_time(command, env=None):

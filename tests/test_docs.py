@@ -40,7 +40,7 @@ def checkout(tmp_path):
 @pytest.mark.system
 @each(MANUAL, "sh")
 def test_commands_run_and_find_what_the_page_shows(page, checkout):
-    """A `text` block after a command is its report on PoCL. Times vary, but findings and their lines do not."""
+    """A `text` block after a command is its report on PoCL. Times vary, but findings do not."""
     environment = os.environ | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     }

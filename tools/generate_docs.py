@@ -1,4 +1,4 @@
-"""Writes the manual's pages that come from the rules' pages and the command line's help. A test compares them."""
+"""Writes the manual's pages that come from the rules' pages and the command line's help."""
 
 import os
 import subprocess
@@ -14,8 +14,8 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 RULES = """\
 # The rules
 
-`clshim explain RULE` prints a rule's page: why it matters, when it fires and stays quiet, the fix and its thresholds.
-Each folder also holds a `bad.py` that draws the finding and a `good.py` with the fix.
+`clshim explain RULE` prints a rule's page: why it matters, when it fires and stays quiet, the fix and its
+thresholds. Each folder also holds a `bad.py` that draws the finding and a `good.py` with the fix.
 
 | Rule | Finds |
 |---|---|
@@ -24,8 +24,8 @@ Each folder also holds a `bad.py` that draws the finding and a `good.py` with th
 COMMAND_LINE = """\
 # Commands
 
-`python -m clshim` and `clshim` are the same. While a program runs, the report goes to stderr; `clshim report` prints it on
-stdout. [Settings](settings.md) can hold the judging options.
+`python -m clshim` and `clshim` are the same. While a program runs, the report goes to stderr; `clshim report`
+prints it on stdout. [Settings](settings.md) can hold the judging options.
 
 | Exit status | Meaning |
 |---|---|
@@ -34,9 +34,10 @@ stdout. [Settings](settings.md) can hold the judging options.
 | 3 | A finding reached `--fail-on`. |
 | The program's | Its own non-zero status wins. If a signal killed it, clshim dies of the same. |
 
-`--log` and `--log-file` give an event for each call when it returns, named after its kind, with `file`, `line`, `host_seconds`,
-`time_seconds`, `call`, `pid`, `thread` and its sizes or arguments. A `finished` event with the same `call` follows with
-`device_seconds` and `queued_seconds`. A call that has not returned after half a second gets an `in_progress` event.
+`--log` and `--log-file` give an event for each call when it returns, named after its kind, with `file`,
+`line`, `host_seconds`, `time_seconds`, `call`, `pid`, `thread` and its sizes or arguments. A `finished` event
+with the same `call` follows with `device_seconds` and `queued_seconds`. A call that has not returned after
+half a second gets an `in_progress` event.
 """
 
 

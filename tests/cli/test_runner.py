@@ -12,7 +12,8 @@ from programs import PRELUDE, clshim, python
 PROBE = """\
 import sys
 main = sys.modules["__main__"]
-print(sys.argv, sys.path, __name__, __file__, __package__, getattr(__spec__, "name", None), sorted(vars(main)))
+print(sys.argv, sys.path, __name__, __file__, __package__, getattr(__spec__, "name", None))
+print(sorted(vars(main)))
 print(sys.flags, sys.warnoptions, sys.stdin.read(), "sitecustomize" in sys.modules, "clshim" in sys.modules)
 def fail():
     raise ValueError("é")

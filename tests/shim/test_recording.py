@@ -180,7 +180,8 @@ def test_calls_through_libraries_belong_to_the_user_s_line(script, tmp_path, mon
         "import pyopencl.array\ndef send(q, x):\n    return pyopencl.array.to_device(q, x)\n"
     )
     (package / "__init__.py").write_text(
-        "from shiny.util import send\ndef blur(q, x):\n    return _blur(q, x)\ndef _blur(q, x):\n    return send(q, x)\n"
+        "from shiny.util import send\ndef blur(q, x):\n    return _blur(q, x)\n"
+        "def _blur(q, x):\n    return send(q, x)\n"
     )
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(package.parent), os.environ.get("PYTHONPATH", "")]))
     path = script("""
@@ -210,8 +211,8 @@ def test_threads_lose_nothing(traced):
                 for _ in range(1500):
                     kernel(q, (16,), None, a)
                 q.finish()
-            kernels = [cl.Kernel(program, "twice") for _ in range(4)]
-            threads = [threading.Thread(target=work, args=[k], name=f"worker {i}") for i, k in enumerate(kernels)]
+            kernels = {f"worker {i}": cl.Kernel(program, "twice") for i in range(4)}
+            threads = [threading.Thread(target=work, args=[k], name=name) for name, k in kernels.items()]
             [thread.start() for thread in threads]
             [thread.join() for thread in threads]
         """)

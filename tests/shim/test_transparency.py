@@ -51,7 +51,8 @@ choices = [None, 0, kinds.PROFILING_ENABLE]
 if ctx.devices[0].queue_properties & kinds.OUT_OF_ORDER_EXEC_MODE_ENABLE:
     choices.append(kinds.OUT_OF_ORDER_EXEC_MODE_ENABLE)
 if ctx.devices[0].platform._get_cl_version() >= (2, 0):
-    choices += [[], [cl.queue_properties.PROPERTIES, 0], (cl.queue_properties.PROPERTIES, kinds.PROFILING_ENABLE)]
+    key = cl.queue_properties.PROPERTIES
+    choices += [[], [key, 0], (key, kinds.PROFILING_ENABLE)]
 a = cl.Buffer(ctx, mf.READ_WRITE, 64)
 for properties in choices:
     try:
@@ -141,7 +142,8 @@ a = cl.Buffer(ctx, mf.READ_WRITE, 8)
 out = np.zeros(1, np.uint64)
 store = cl.Program(ctx, "__kernel void f(__global ulong *a, ulong n) { a[0] = n; }").build().f
 store(queue, (1,), None, a, np.timedelta64(5, "s"))
-for dtype, value in ((np.float64, 6 * 10**23), (np.uint64, 2**64 - 1), (np.int64, -(2**63)), (np.int64, True)):
+extremes = (np.float64, 6 * 10**23), (np.uint64, 2**64 - 1), (np.int64, -(2**63)), (np.int64, True)
+for dtype, value in extremes:
     store.set_scalar_arg_dtypes([None, dtype])
     store(queue, (1,), None, a, value)
     cl.enqueue_copy(queue, out, a)
@@ -308,7 +310,8 @@ def test_array_contents_are_not_stored(script, tmp_path):
         cl.enqueue_copy(queue, secret, a)
         by_value = cl.Program(ctx, "__kernel void f(__global uint4 *a, uint4 v) { a[0] = v; }").build().f
         by_value(queue, (1,), None, a, secret[:16])
-        cl.enqueue_map_buffer(queue, a, cl.map_flags.WRITE, 0, secret.shape, np.uint8)[0].base.release().wait()
+        view, _ = cl.enqueue_map_buffer(queue, a, cl.map_flags.WRITE, 0, secret.shape, np.uint8)
+        view.base.release().wait()
     """)
     assert clshim("--trace", tmp_path / "trace", path).returncode == 0
     (trace,) = (tmp_path / "trace").iterdir()

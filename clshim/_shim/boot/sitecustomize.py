@@ -84,7 +84,7 @@ def _make_way(names: set[str], folders: list[str]) -> None:
 
 
 def _leave_word(problem: str) -> None:
-    """For the runner's report, with the standard library alone: what is missing may be clshim's dependencies."""
+    """For the runner's report, with the standard library alone: clshim's dependencies may be missing."""
     import json
 
     try:
