@@ -30,6 +30,7 @@ from clshim.advisor import (
 SUPERSEDES = ("unused-buffer",)
 
 _LARGE = 64 * KiB
+_SCALAR = 16
 
 _POOL = """pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
 on_device = cl.array.to_device(queue, array, allocator=pool)"""
@@ -48,12 +49,18 @@ def check(
         for life in lifetimes(run)
         if life.memory.origin in (Origin.DIRECT, Origin.ALLOCATOR)
         and MemFlags.USE_HOST_PTR not in life.memory.flags
+        and not _carries_parameters(life.memory)
     ]
     for lives in group_by(allocated, lambda life: _cause(life.memory.site)).values():
         again = _replacements(lives)
         large = [memory.size for memory in again if memory.size >= _LARGE]
         if len(again) >= min_small_count or (len(large) >= min_count and sum(large) >= min_bytes):
             yield _finding(run, target, again)
+
+
+def _carries_parameters(memory: Memory) -> bool:
+    """A library's way to pass a few values to a kernel, which no pool of the user's would change."""
+    return MemFlags.COPY_HOST_PTR in memory.flags and memory.size < _LARGE and memory.site.third_party
 
 
 def _cause(site: Site) -> Hashable:
@@ -82,8 +89,11 @@ def _finding(run: Run, target: Target, again: list[Memory]) -> Finding:
     site, sizes = first.site, group_by(again, lambda memory: memory.size)
     of_sizes = format_bytes(first.size) if len(sizes) == 1 else plural(len(sizes), "size")
     saving = allocation_saving(run, target, again)
+    # Each reduction allocates its result and its partial sums, which is little beside the wait for it.
+    scalars = sum(memory.size <= _SCALAR for memory in again)
+    reductions = site.library is not None and 3 * scalars > len(again) and max(sizes) < _LARGE
     return Finding(
-        severity=Severity.NOTE if site.third_party else Severity.WARNING,
+        severity=Severity.NOTE if site.third_party or reductions else Severity.WARNING,
         location=site.location,
         count=len(again),
         message=f"{plural(len(again), 'allocation')} of {of_sizes} replaced memory that had just been freed",
@@ -100,9 +110,12 @@ def _finding(run: Run, target: Target, again: list[Memory]) -> Finding:
 
 
 def _occasion(memory: Memory) -> Command | None:
-    """Memory that is made to take an upload is no longer needed once that upload is gone."""
-    first = memory.commands[0] if memory.commands else None
-    return first if first is not None and first.op is Op.WRITE else memory.created
+    """Memory that is made for an upload, or for a small download, goes when that transfer does."""
+    if memory.commands and memory.commands[0].op is Op.WRITE:
+        return memory.commands[0]
+    if memory.commands and memory.commands[-1].op is Op.READ and memory.size < _LARGE:
+        return memory.commands[-1]
+    return memory.created
 
 
 def _fix(memory: Memory) -> str:

@@ -1,7 +1,8 @@
 """Repeated large transfers from or to memory that the driver has to pin or stage each time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -51,8 +52,21 @@ def check(
         if device in helped:
             again = _repeats([c for c in commands if _crosses_the_bus(c, profiles[device])])
             repeated += again if len(again) >= min_count else ()
-    for transfers in traffic((c.accesses[0].memory.root, c, c.size) for c in repeated):
+    groups = traffic((c.accesses[0].memory.root, c, c.size) for c in repeated)
+    for group in group_by(groups, _cause).values():
+        transfers = max(group, key=lambda transfers: transfers.size)
+        transfers = replace(
+            transfers,
+            size=sum(part.size for part in group),
+            commands=[command for part in group for command in part.commands],
+        )
         yield _finding(run, transfers, profiles[transfers.memories[0].device], warn_bytes)
+
+
+def _cause(transfers: Traffic) -> Hashable:
+    """How a library transfers is one choice, however many lines call it."""
+    site = transfers.site
+    return (site.library, transfers.memories[0].device) if site.third_party else id(transfers)
 
 
 def _crosses_the_bus(command: Command, profile: Profile) -> bool:

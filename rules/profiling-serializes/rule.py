@@ -34,7 +34,9 @@ queue.finish()  # after enqueuing all the work, once for each queue
 print(time.perf_counter() - start)"""
 
 
-def check(run: Run, target: Target, *, min_bytes: int = 256 * KiB) -> Iterator[Finding]:
+def check(
+    run: Run, target: Target, *, min_bytes: int = 256 * KiB, min_launches: int = 8
+) -> Iterator[Finding]:
     profiled = [queue for queue in run.queues if _is_profiled(queue) and queue.commands]
     for device, queues in group_by(profiled, lambda queue: queue.device).items():
         pairs = []
@@ -42,7 +44,7 @@ def check(run: Run, target: Target, *, min_bytes: int = 256 * KiB) -> Iterator[F
             own = set(queues)
             pairs = [pair for pair in concurrent_pairs(run) if pair[0].queue in own or pair[1].queue in own]
         if pairs:
-            yield _serializes(run, target, queues, pairs, min_bytes)
+            yield _serializes(run, target, queues, pairs, min_bytes, min_launches)
         else:
             yield from _never_read(run, target, queues)
 
@@ -52,7 +54,12 @@ def _is_profiled(queue: Queue) -> bool:
 
 
 def _serializes(
-    run: Run, target: Target, profiled: list[Queue], pairs: list[tuple[Command, Command]], min_bytes: int
+    run: Run,
+    target: Target,
+    profiled: list[Queue],
+    pairs: list[tuple[Command, Command]],
+    min_bytes: int,
+    min_launches: int,
 ) -> Finding:
     commands = list(dict.fromkeys(command for pair in pairs for command in pair))
     transfers = [command for command in commands if command.op is not Op.LAUNCH]
@@ -80,7 +87,7 @@ def _serializes(
     else:
         fix = f"No timestamp is ever read, so remove the property or put it behind a switch.\n{_SWITCH}"
     return Finding(
-        severity=Severity.WARNING if moved >= min_bytes else Severity.NOTE,
+        severity=Severity.WARNING if moved >= min_bytes or len(launches) >= min_launches else Severity.NOTE,
         location=site.location,
         count=len(queues),
         message=f"profiling on {plural(len(queues), 'queue')} stops commands from overlapping on this driver",
@@ -101,7 +108,9 @@ def _never_read(run: Run, target: Target, queues: list[Queue]) -> Iterator[Findi
     """Timestamps are mostly read at the end, and native code can read them unseen."""
     if run.has_gaps or not run.ran_to_end or any(queue.timestamps_read for queue in queues):
         return
-    queues = [queue for queue in queues if queue.created and not queue.handle_taken]
+    queues = [
+        queue for queue in queues if queue.created and not queue.handle_taken and not _is_imported(queue)
+    ]
     if not queues:
         return
     site, count = queues[0].site, sum(len(queue.commands) for queue in queues)
@@ -122,6 +131,12 @@ def _never_read(run: Run, target: Target, queues: list[Queue]) -> Iterator[Findi
         related=(*_other_queues(queues), *inside_library(site)),
         saving=saving,
     )
+
+
+def _is_imported(queue: Queue) -> bool:
+    """A queue that a library makes while it is being imported takes no option from its user."""
+    site = queue.site
+    return site.third_party and site.decided_at is not None and site.decided_at.function == "<module>"
 
 
 def _other_queues(queues: list[Queue]) -> list[Related]:

@@ -90,8 +90,8 @@ def _fix(repeat: RepeatedUpload) -> str:
     site = repeat.upload.site
     if site.third_party:
         return (
-            f"Put what does not change on the device once, and pass {site.library} the device array. "
-            f"If it takes none, or the data is its own, only {site.library} can fix this.\n"
+            f"Put what does not change on the device once: pass {site.library} a device array, or keep "
+            f"the object that it makes here. If it offers neither, only {site.library} can fix this.\n"
             "on_device = cl.array.to_device(queue, array)"
         )
     if repeat.displaced:

@@ -28,7 +28,10 @@ _KEEP_CONTEXT = """Make the context, queue and program once, and use them in eve
 context = cl.create_some_context()
 queue = cl.CommandQueue(context)
 program = cl.Program(context, source).build()"""
-_KEEP_OBJECT = "Create the kernel object once, before the loop, and call that same one each time."
+_KEEP_OBJECT = (
+    "Each new `ElementwiseKernel`, `ReductionKernel` or the like builds its program again. "
+    "Create the object once, outside the loop or function, and call that same one each time."
+)
 
 
 def check(run: Run, target: Target, *, min_count: int = 3) -> Iterator[Finding]:

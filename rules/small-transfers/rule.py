@@ -38,6 +38,9 @@ cl.enqueue_copy(queue, buffer, np.concatenate(pieces))"""
 _FETCH = """Fetch it all at once and index it on the host. For rows with gaps, use a rect copy.
 whole = np.empty(buffer.size // np.dtype(dtype).itemsize, dtype)
 cl.enqueue_copy(queue, whole, buffer)"""
+_WHOLE_ARRAY = """Work on a NumPy array, and transfer it whole. Many small arrays can be slices of one.
+on_host = on_device.get()
+on_device.set(on_host)  # only if you changed it"""
 _BATCH = """If the items do not depend on each other, send them all, launch once, and fetch all results.
 cl.enqueue_copy(queue, buffer, items)
 kernel(queue, (items.size,), None, buffer)
@@ -163,7 +166,9 @@ def _merge_them(bursts: list[list[Command]], target: Target) -> Finding:
     mapped = first.op is Op.MAP
     between = f", {len(commands) // len(bursts):,} at a time" if len(bursts) > 1 else ""
     fix = _SEND if _sends(first) else _FETCH
-    if first.site.library:
+    if first.site.library == "pyopencl.array":
+        fix = _WHOLE_ARRAY
+    elif first.site.library:
         fix = (
             f"Each call into {first.site.library} here moves a piece of its own. "
             "Hand it whole arrays, or work on a NumPy copy and send that back once."
