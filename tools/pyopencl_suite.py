@@ -5,6 +5,7 @@ installed pyopencl.
 """
 
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -33,12 +34,12 @@ def outcomes(tests: Path, runner: list[str], arguments: list[str]) -> dict[str, 
     results.unlink(missing_ok=True)
     pytest = ["-m", "pytest", "-q", "--tb=line", "--disable-warnings", f"--junitxml={results}", *arguments]
     subprocess.run([sys.executable, *runner, *pytest], cwd=tests, check=False)
-    # A test's id holds the address of its device, so tests are told apart by their order.
+    # A test's id holds the address of its device, which differs from run to run.
     return {
-        f"{number} {case.get('classname')}::{case.get('name', '').partition('[')[0]}": next(
+        re.sub("0x[0-9a-f]+", "", f"{case.get('classname')}::{case.get('name')}"): next(
             (child.tag for child in case if child.tag in ("failure", "error", "skipped")), "passed"
         )
-        for number, case in enumerate(ElementTree.parse(results).iter("testcase"))
+        for case in ElementTree.parse(results).iter("testcase")
     }
 
 
