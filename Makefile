@@ -3,21 +3,25 @@
 # make test-system  run those that need PoCL, Chromium or MPI (.ci/run installs them)
 # make lint         check style and types
 # make benchmark    measure what tracing and reporting cost
+# make test-libraries  check results and findings on programs that use real libraries
 # make test-pyopencl   compare pyopencl's own test suite bare and traced
 
 PYTHON ?= python3
 VENV ?= .venv
+LIBRARIES_VENV ?= .venv-libraries
 # The extra and more requirements for a new environment, and arguments for pytest.
 EXTRA ?= dev
 PINS ?=
 TESTS ?=
 
 # Paths stay relative, since make cannot handle a space in the checkout's own.
-VENV_PYTHON := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+VENV_PYTHON := $(VENV)/$(BIN)/python
+LIBRARIES_PYTHON := $(LIBRARIES_VENV)/$(BIN)/python
 INSTALLED := $(VENV)/installed-$(EXTRA)
 WITH_DEVICE := $(VENV_PYTHON) tools/with_device.py
 
-.PHONY: demo test test-system test-pyopencl benchmark lint
+.PHONY: demo test test-system test-libraries test-pyopencl benchmark lint
 
 demo: $(VENV)/installed-test
 	$(WITH_DEVICE) -m clshim examples/demo.py
@@ -31,8 +35,11 @@ test-system: $(INSTALLED)
 test-pyopencl: $(INSTALLED)
 	$(WITH_DEVICE) tools/pyopencl_suite.py $(TESTS)
 
-benchmark: $(INSTALLED)
-	$(WITH_DEVICE) benchmarks/overhead.py
+test-libraries: $(LIBRARIES_VENV)/with-libraries
+	$(LIBRARIES_PYTHON) tools/with_device.py benchmarks/libraries/check.py $(TESTS)
+
+benchmark: $(INSTALLED) $(LIBRARIES_VENV)/with-libraries
+	$(LIBRARIES_PYTHON) tools/with_device.py benchmarks/overhead.py
 	$(WITH_DEVICE) benchmarks/analysis.py
 
 # mypy takes the rules one at a time, because their modules all have the same name.
@@ -47,4 +54,9 @@ $(VENV)/installed-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("clshim needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 	$(VENV_PYTHON) -m pip install -q --disable-pip-version-check -e '.[$*]' $(PINS)
+	touch $@
+
+$(LIBRARIES_VENV)/with-libraries: pyproject.toml benchmarks/libraries/requirements.txt
+	$(PYTHON) -m venv $(LIBRARIES_VENV)
+	$(LIBRARIES_PYTHON) -m pip install -q --disable-pip-version-check -e . -r benchmarks/libraries/requirements.txt
 	touch $@

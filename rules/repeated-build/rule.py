@@ -57,7 +57,9 @@ def check(run: Run, target: Target, *, min_count: int = 3) -> Iterator[Finding]:
     rebuilt = [program for programs in unexplained.values() for program in programs]
     for programs in group_by(rebuilt, lambda program: _decision(program.site)).values():
         firsts = Counter(repeats[program] for program in programs)
-        if len(programs) > 1:
+        # A library that builds each program just twice is setting itself up, which its user cannot change.
+        setting_up = programs[0].site.third_party and max(firsts.values()) == 1
+        if len(programs) > 1 and not setting_up:
             severity = Severity.WARNING if max(firsts.values()) >= min_count else Severity.NOTE
             yield _same_builds(programs, list(firsts), severity, calls(programs))
 

@@ -25,6 +25,11 @@ def shift(image, by):
     return result
 
 
+def prepare():
+    for size in (1, 1, 2, 2):
+        cl.Program(context, source).build(f"-DSIZE={size}")
+
+
 class Canvas:
     def __init__(self, image):
         self.pixels, self.size = cl.Buffer(context, COPY, hostbuf=image), image.size
@@ -44,13 +49,15 @@ def run_with_library(tmp_path):
     return lambda body: testing.trace(write_program(tmp_path / "program.py", start + body))
 
 
-def test_its_parameter_buffers_and_the_queue_it_makes_on_import_draw_nothing(run_with_library):
+def test_its_set_up_and_its_parameter_buffers_draw_nothing(run_with_library):
     run = run_with_library("""
+imaging.prepare()
 canvas = imaging.Canvas(rng.random(1 << 12, np.float32))
 for step in range(160):
     canvas.brighten(step)
 """)
     assert run.findings("buffer-churn") == run.findings("profiling-serializes") == []
+    assert run.findings("repeated-build") == []
 
 
 def test_its_pageable_transfers_are_one_note(run_with_library):
