@@ -99,12 +99,23 @@ class AsyncCopies:
 
 
 @dataclass(frozen=True)
+class Fill:
+    """A parameter that is never read, and in which work-item `i` of the first dimension sets element `i`."""
+
+    parameter: str
+    element_size: int
+    bounds: tuple[int, ...]
+    """The positions of the arguments that `i` must be less than."""
+
+
+@dataclass(frozen=True)
 class KernelSource:
     name: str
     parameters: tuple[Parameter, ...]
     async_copies: AsyncCopies = AsyncCopies()
     problem: str | None = None
     """Why the body could not be followed. The parameters then hold only what their declarations say."""
+    _fills: tuple[Fill, ...] = ()
 
 
 @dataclass(frozen=True)

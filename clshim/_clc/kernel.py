@@ -3,6 +3,7 @@
 from clshim._clc import statements
 from clshim._clc.datatypes import Declared, Kind
 from clshim._clc.facts import KernelSource, Parameter, Space
+from clshim._clc.fills import fills
 from clshim._clc.limits import Unreadable
 from clshim._clc.unit import Function, Unit
 from clshim._clc.uses import Use
@@ -46,7 +47,7 @@ def _follow(unit: Unit, name: str, function: Function, declared: tuple[Declared,
         walk.uses[memory].parameter() if memory in walk.uses else _declared(each)
         for each, memory in zip(declared, memories, strict=True)
     )
-    return KernelSource(name, parameters, walk.log.facts())
+    return KernelSource(name, parameters, walk.log.facts(), _fills=fills(function.body, declared, parameters))
 
 
 def _declared(declared: Declared) -> Parameter:

@@ -107,6 +107,8 @@ class Mapping:
     """A hash of all its bytes shows that the host left it as the map found it."""
     overwritten: bool = False
     """All of some hundreds of scattered elements, with the first and last, had changed by the unmap."""
+    changed_share: float = 0.0
+    """The share of those elements that had changed, or 0 if they were not compared."""
 
 
 @dataclass(eq=False, repr=False)

@@ -236,3 +236,4 @@ def _compare_with_map(mapping: Mapping, left: records.Fingerprint) -> None:
     found = mapping.mapped.digest if mapping.mapped else None
     mapping.unchanged = found is not None and found == left.digest
     mapping.overwritten = 0 < left.probed == left.changed
+    mapping.changed_share = left.changed / left.probed if left.probed else 0.0

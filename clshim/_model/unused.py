@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from clshim._model.commands import Command
+from clshim._flags import MapFlags
+from clshim._model.commands import Access, Command, Invocation
 from clshim._model.contents import MIN_SIZE, fates
 from clshim._model.lifetimes import is_exposed, lifetimes
 from clshim._model.objects import Memory
@@ -16,7 +17,7 @@ _OVERWRITING = (Op.WRITE, Op.CREATE_MEMORY, Op.FILL, Op.COPY)
 def unused_uploads(run: Run) -> Mapping[Command, Command | None]:
     """Each with the command that overwrote the last of its bytes, or None if some stayed until the end.
 
-    A kernel that is given the bytes counts as using them. If it only writes, it may still write only some.
+    A kernel that is given the bytes counts as using them, unless it plainly replaces them all unread.
     """
     return run._once(_unused_uploads)
 
@@ -37,7 +38,7 @@ def _unused_uploads(run: Run) -> dict[Command, Command | None]:
 
 
 def _is_in_doubt(root: Memory) -> bool:
-    """Not if a kernel is given all of the memory right after each upload, as it is in most programs."""
+    """Not if a kernel may read all of the memory right after each upload, as in most programs."""
     if is_exposed(root) or root.kind is MemoryKind.SVM:
         return False
     uploaded, launch, uploads = False, Op.LAUNCH, (Op.WRITE, Op.CREATE_MEMORY)
@@ -47,7 +48,7 @@ def _is_in_doubt(root: Memory) -> bool:
                 return True
             uploaded = command.op in uploads
         elif uploaded:
-            if root not in [access.memory for access in command.accesses]:
+            if root not in [access.memory for access in command.accesses if access.reads is not False]:
                 return True
             uploaded = False
     return uploaded
@@ -63,12 +64,17 @@ def _unused_in(
     for command in root.commands:
         if not (waiting or command in followed) or command in in_place:
             continue
-        for access in command.accesses:
+        # A command that is given the bytes twice may read them before it replaces them.
+        for access in sorted(command.accesses, key=lambda access: access.reads is False):
             if access.memory.root is not root:
                 continue
             if command in followed:
                 overwritten |= dict.fromkeys(unread.put(access.start, access.end, command), command)
-            elif command.op not in _OVERWRITING or access.reads:
+            elif command.invocation and (filled := _filled_up_to(command.invocation, access)) > access.start:
+                overwritten |= dict.fromkeys(unread.cut(access.start, filled), command)
+                if filled < access.end:
+                    used.update(unread.cut(filled, access.end))
+            elif not _discards(command, access):
                 used.update(unread.cut(access.start, access.end))
             elif access.exact:
                 overwritten |= dict.fromkeys(unread.cut(access.start, access.end), command)
@@ -79,3 +85,22 @@ def _unused_in(
     else:
         used.update(unread.values())
     return {upload: by for upload, by in overwritten.items() if upload not in used}
+
+
+def _discards(command: Command, access: Access) -> bool:
+    if command.op is Op.MAP:
+        return command.mapping is not None and MapFlags.WRITE_INVALIDATE_REGION in command.mapping.flags
+    return command.op in _OVERWRITING and not access.reads
+
+
+def _filled_up_to(invocation: Invocation, access: Access) -> int:
+    """The end of the bytes, from the start of what it was given, that a launch is certain to replace."""
+    source, grid = invocation.kernel.source, invocation.grid
+    if source is None or access.parameter is None or any(grid.offset or ()) or not grid.global_size:
+        return access.start
+    for fill in source._fills:
+        bounds = [invocation._arguments[position] for position in fill.bounds]
+        counts = [bound for bound in bounds if isinstance(bound, int)]
+        if fill.parameter == access.parameter.name and counts == bounds and all(grid.global_size):
+            return min(access.start + min([grid.global_size[0], *counts]) * fill.element_size, access.end)
+    return access.start

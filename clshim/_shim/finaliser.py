@@ -2,8 +2,10 @@
 
 import gc
 import signal
+import weakref
 from _thread import interrupt_main
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from clshim._shim import recorder
@@ -27,6 +29,13 @@ class Finaliser:
             # Python would print and drop it. Unpacking raises it anew without a call instruction, after
             # which the interpreter would deliver it right here again.
             (_,) = map(interrupt_main, [signal.SIGINT])
+
+
+def when_dropped(array: Any, action: Callable[[], None]) -> None:
+    """For a NumPy array, which has no dictionary. It still holds its base while `action` runs."""
+    holder = SimpleNamespace()
+    Finaliser(holder, action)
+    weakref.finalize(array, vars(holder).clear).atexit = False
 
 
 def _act(action: Callable[[], None]) -> None:

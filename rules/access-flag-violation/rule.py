@@ -78,7 +78,7 @@ def _finding(uses: list[tuple[Command, Access]], promise: MemFlags) -> Finding:
     return Finding(
         severity=Severity.ERROR,
         location=launch.site.location,
-        message=f"Kernel `{launch.invocation.kernel.name}` {verb} `{parameter.name}`, which is a "
+        message=f"kernel `{launch.invocation.kernel.name}` {verb} `{parameter.name}`, which is a "
         f"{promise.name} buffer",
         evidence=f"{plural(len(launches), 'launch', 'launches')} with an undefined result. Line {line.line} "
         f"of {line.file.path or 'its source'} is `{line.text.strip()[:100]}`",

@@ -45,6 +45,7 @@ def check(
     warn_count: int = 4,
     warn_bytes: int = 32 * MiB,
     warn_bytes_on_cpu: int = 1024 * MiB,
+    warn_bytes_once: int = 64 * MiB,
 ) -> Iterator[Finding]:
     large = [command for command in (*run.uploads, *run.of(Op.READ)) if command.size >= min_size]
     for device, commands in group_by(large, lambda command: command.accesses[0].memory.device).items():
@@ -59,8 +60,9 @@ def check(
         ):
             # Whoever copies through pinned memory has written for a discrete GPU on purpose.
             deliberate = any(command.mapping for command in copies.commands)
-            repeated = len(copies.commands) >= warn_count and copies.size >= enough
-            if repeated and not deliberate and _library(copies) is None:
+            repeated = len(copies.commands) >= warn_count
+            much = copies.size >= (enough if repeated else max(enough, warn_bytes_once))
+            if much and not deliberate and _library(copies) is None:
                 yield replace(_finding(copies, profile, flag), severity=Severity.WARNING)
             else:
                 lesser.append(copies)

@@ -30,7 +30,7 @@ def check(run: Run, target: Target) -> Iterator[Finding]:
         yield Finding(
             severity=Severity.ERROR,
             location=site.location,
-            message="The source of this non-blocking upload changed before the program had waited for it",
+            message="the source of this non-blocking upload changed before the program had waited for it",
             evidence=f"{plural(len(changes), 'upload')}. The driver may read the array at any time until "
             "then, so the device gets the old values, the new ones or a mixture",
             fix=_FINISH.format(site.library) if site.library else _WAIT,

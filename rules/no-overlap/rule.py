@@ -32,12 +32,14 @@ from clshim.advisor import (
 # On the device that ran, only the times tell whether there is much to gain.
 NEEDS_CLOCK = True
 
-_DOUBLE_BUFFER = """\
+_LANES = """\
 def pinned(like):
     buffer = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, like.nbytes)
     flags = cl.map_flags.READ | cl.map_flags.WRITE
     return cl.enqueue_map_buffer(queue, buffer, flags, 0, like.shape, like.dtype)[0]
-queues = [cl.CommandQueue(context) for _ in range(2)]
+queues = [cl.CommandQueue(context) for _ in range(2)]"""
+_DOUBLE_BUFFER = f"""\
+{_LANES}
 buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, chunks[0].nbytes) for _ in queues]
 staging, events = [pinned(chunks[0]) for _ in queues], [[], []]
 for number in range(len(chunks) + 2):
@@ -52,6 +54,21 @@ for number in range(len(chunks) + 2):
             kernel(queues[lane], (chunks[0].size,), None, buffers[lane]),
             cl.enqueue_copy(queues[lane], staging[lane], buffers[lane], is_blocking=False),
         ]
+        queues[lane].flush()"""
+_DOUBLE_BUFFER_ARRAYS = f"""\
+{_LANES}
+arrays = [cl.array.empty(own, chunks[0].shape, chunks[0].dtype) for own in queues]
+staging, events = [pinned(chunks[0]) for _ in queues], [None, None]
+for number in range(len(chunks) + 2):
+    lane = number % 2
+    if number >= 2:
+        events[lane].wait()
+        results[number - 2] = staging[lane]
+    if number < len(chunks):
+        staging[lane][...] = chunks[number]
+        arrays[lane].set(staging[lane], async_=True)
+        arrays[lane] *= 2  # the work of one pass
+        _, events[lane] = arrays[lane].get_async(ary=staging[lane])
         queues[lane].flush()"""
 
 
@@ -183,6 +200,11 @@ def _ends(turns: list[Turn]) -> list[Related]:
 
 def _fix(library: str | None, independent: bool) -> str:
     condition = "" if independent else " This works only if no pass needs the result of the one before."
+    if library == "pyopencl.array":
+        return (
+            "Let passes alternate between two plain queues, each with its own array and pinned memory, "
+            f"and transfer without blocking.{condition}\n{_DOUBLE_BUFFER_ARRAYS}"
+        )
     if library:
         return (
             f"If {library} takes a queue and can transfer without blocking, give alternate passes a queue "

@@ -36,7 +36,7 @@ def check(run: Run, target: Target) -> Iterator[Finding]:
         yield Finding(
             severity=Severity.ERROR,
             location=location,
-            message=f"Two USE_HOST_PTR buffers that share {format_bytes(shared)} are in use together",
+            message=f"two USE_HOST_PTR buffers that share {format_bytes(shared)} are in use together",
             evidence="OpenCL leaves the result undefined. A driver may keep a copy of each, and then "
             "neither sees what is written to the other",
             fix=_SEPARATE.format(newer.site.library) if newer.site.library else _ONE_BUFFER,

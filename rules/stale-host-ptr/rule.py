@@ -49,7 +49,7 @@ def _never_mapped(results: list[tuple[Command, Access]]) -> Finding:
     return Finding(
         severity=Severity.ERROR,
         location=launch.site.location,
-        message=f"The kernel writes {' and '.join(names)}, {buffers} never mapped or read afterwards",
+        message=f"the kernel writes {' and '.join(names)}, {buffers} never mapped or read afterwards",
         evidence=f"{_COPY}. The host array then keeps its old values, even after `finish()`",
         fix=_MAP_TO_READ,
         count=len({command for command, _ in results}),
@@ -66,7 +66,7 @@ def _changed(changes: list[Hazard]) -> Finding:
     return Finding(
         severity=Severity.ERROR,
         location=first.command.site.location,
-        message=f"This reads a USE_HOST_PTR buffer whose array the host changed {when}",
+        message=f"this reads a USE_HOST_PTR buffer whose array the host changed {when}",
         evidence=f"Seen {plural(len(changes), 'time')}. {_COPY}. The device then reads the old values",
         fix=_FILL_FIRST if before_use else _MAP_TO_WRITE,
         count=len({change.command for change in changes}),

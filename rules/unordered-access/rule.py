@@ -59,7 +59,7 @@ def _finding(groups: list[list[Hazard]]) -> Finding:
     return Finding(
         severity=Severity.ERROR,
         location=command.site.location,
-        message=f"This {_name(command)} {'writes' if race.access.writes else 'reads'} bytes that an earlier "
+        message=f"this {_name(command)} {'writes' if race.access.writes else 'reads'} bytes that an earlier "
         f"{_name(other)} {where} may still be {'writing' if rival_writes else 'reading'}",
         evidence=f"{plural(len(commands), 'command')} with no event, barrier, blocking call or `finish()` to "
         "order them",

@@ -39,11 +39,14 @@ def check(
             continue
         largest = max(uploads, key=lambda upload: upload.size)
         site, overwriters = largest.site, [by for upload in uploads if (by := unused[upload])]
+        # Making an output from an array of zeros, once, is a common and harmless way to give it a size.
+        set_up = len(uploads) == 1 and any(by.op is Op.LAUNCH for by in overwriters)
+        warn = total >= min_bytes and not site.third_party and not set_up
         fate = "overwritten before any use" if len(overwriters) == len(uploads) else "never used"
         calibration = target.profile(largest.accesses[0].memory.device).calibration
         prices = [calibration and calibration.write_seconds(u.size, pinned=bool(u.mapping)) for u in uploads]
         yield Finding(
-            severity=Severity.WARNING if total >= min_bytes and not site.third_party else Severity.NOTE,
+            severity=Severity.WARNING if warn else Severity.NOTE,
             location=location,
             count=len(uploads),
             message=f"the data of {plural(len(uploads), 'upload')} was {fate}",

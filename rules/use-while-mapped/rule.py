@@ -46,7 +46,7 @@ def _finding(uses: list[Hazard]) -> Finding:
     commands = list(dict.fromkeys(use.command for use in uses))
     mapping, unmap = mapped.mapping, mapped.mapping.unmapped
     svm = mapping.memory.kind is MemoryKind.SVM
-    subject = "The kernel" if command.op is Op.LAUNCH else f"This {command.op.name.lower()}"
+    subject = "the kernel" if command.op is Op.LAUNCH else f"this {command.op.name.lower()}"
     verb, purpose = ("writes", "reading") if mapping.flags == MapFlags.READ else ("uses", "writing")
     memory = (
         "coarse-grained SVM" if svm else "an image" if mapping.memory.kind is MemoryKind.IMAGE else "a buffer"

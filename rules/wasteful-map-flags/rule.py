@@ -1,7 +1,7 @@
 """Map flags that make the driver copy in a direction that nothing needs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clshim.advisor import (
     Finding,
@@ -44,6 +44,13 @@ _OVERWRITTEN = _Waste(
     "every element that was sampled had changed by the unmap",
     "If the host writes every element and reads none first, tell the driver to drop the old contents.",
 )
+# An element may be given the value that it had, as bytes often are, or may be an edge that must be kept.
+_PROBABLY_OVERWRITTEN = replace(
+    _OVERWRITTEN,
+    message="memory is mapped with WRITE and seems overwritten, so each map may fetch it for nothing",
+    evidence="nearly every element that was sampled had changed by the unmap",
+)
+_NEARLY_ALL = 0.97
 
 
 def check(
@@ -65,7 +72,10 @@ def _waste(mappings: list[Mapping]) -> _Waste | None:
         return None
     # Zeros written over a new buffer's zeros show no change, so a first map may be excused by later ones.
     by_buffer = group_by(mappings, lambda mapping: mapping.memory.root).values()
-    return _OVERWRITTEN if all(m.overwritten for own in by_buffer for m in own[1:] or own) else None
+    judged = [mapping for own in by_buffer for mapping in own[1:] or own]
+    if all(mapping.overwritten for mapping in judged):
+        return _OVERWRITTEN
+    return _PROBABLY_OVERWRITTEN if all(m.changed_share >= _NEARLY_ALL for m in judged) else None
 
 
 def _finding(mappings: list[Mapping], waste: _Waste, profile: Profile, size: int, warn_bytes: int) -> Finding:
@@ -81,8 +91,9 @@ def _finding(mappings: list[Mapping], waste: _Waste, profile: Profile, size: int
     ends = {m.memory.root.site.location: "created here" for m in mappings if m.memory.root.created}
     ends |= {m.unmapped.site.location: "unmapped here" for m in mappings if m.unmapped}
     ends.pop(site.location, None)
+    warn = size >= warn_bytes and not theirs and waste is not _PROBABLY_OVERWRITTEN
     return Finding(
-        severity=Severity.WARNING if size >= warn_bytes and not theirs else Severity.NOTE,
+        severity=Severity.WARNING if warn else Severity.NOTE,
         location=site.location,
         count=len(mappings),
         message=waste.message,

@@ -47,3 +47,18 @@ def test_the_temporaries_of_a_function_are_one_finding(traced):
 @pytest.mark.parametrize("body", QUIET.values(), ids=list(QUIET))
 def test_stays_quiet(traced, body):
     assert traced(SETUP + body).findings(RULE) == []
+
+
+def test_the_results_of_reductions_are_a_note(traced):
+    body = "x = cla.to_device(queue, data)\nfor _ in range(200):\n    cla.sum(x).get()  # here"
+    assert only(traced(SETUP + body), RULE).severity == "note"
+
+
+def test_buffers_made_for_one_small_item_at_a_time_are_the_same_cause(traced):
+    body = """
+for _ in range(300):
+    item, result = cl.Buffer(ctx, COPY, hostbuf=rng.random(16, np.float32)), new(64)
+    add(queue, (16,), None, item, item, result)
+    cl.enqueue_copy(queue, host[:16], result)
+"""
+    assert [f.rule for f in traced(SETUP + body).findings() if f.severity != "note"] == ["small-transfers"]

@@ -58,3 +58,16 @@ cl.enqueue_copy(queue, np.empty(8 * N, F), b)
 def test_the_fix_runs_and_is_clean(program, traced, target):
     use = "twice(queue, (N,), None, buffer)\ncl.enqueue_map_buffer(queue, buffer, READ, 0, N, F)"
     assert traced(SETUP + code_of(by_mark(program, RULE, target)["loop"]) + use).findings(target=target) == []
+
+
+def test_a_very_large_one_off_copy_is_a_warning_except_on_a_cpu(traced):
+    ran = traced(f"""{SETUP}
+array = np.ones(8 * N, F)
+buffer = cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=array)
+twice(queue, array.shape, None, buffer)
+cl.enqueue_copy(queue, array, buffer)
+""")
+    assert [f.severity for t in ("amd-apu", "cpu") for f in ran.findings(RULE, target=t)] == [
+        "warning",
+        "note",
+    ]

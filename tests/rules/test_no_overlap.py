@@ -183,3 +183,13 @@ def test_on_the_device_that_ran_the_measured_gain_decides(traced):
     assert 0 < finding.saving.share <= 1
     # The shorter of two parts is never more than half of their sum.
     assert list(check(run, target, min_gain=0.5)) == []
+
+
+def test_the_fix_for_arrays_runs_and_is_clean(traced):
+    (finding,) = traced(SETUP + NOTES["through pyopencl.array"]).findings(RULE, target=TARGET)
+    code = finding.fix.partition("\n")[2]
+    fixed = traced(
+        f"{SETUP}import pyopencl.array\ncontext = ctx\n{code}\nprint((results == 2 * chunks).all())"
+    )
+    assert fixed.stdout == "True\n"
+    assert [f.rule for f in fixed.findings(target=TARGET) if f.rule == RULE or f.severity != "note"] == []

@@ -78,3 +78,12 @@ QUIET = {
 @pytest.mark.parametrize("body", QUIET.values(), ids=list(QUIET))
 def test_stays_quiet(traced, body):
     assert severities(traced(SETUP + body), "amd-legacy", "rusticl", "nvidia") == [[]] * 3
+
+
+def test_many_launches_that_could_overlap_are_a_warning(traced):
+    loop = """
+for _ in range(10):
+    events = [twice(q, data.shape, None, b) for q, b in zip(queues, (one, other))]
+"""
+    run = traced(SETUP + TWO + loop + "cl.wait_for_events(events)\n" + READ)
+    assert severities(run, "rusticl", "nvidia") == [["warning"], []]

@@ -12,12 +12,16 @@ OVERWRITTEN = {
     "by an upload": "cl.enqueue_copy(queue, a, data + step); use(a)",
     "by a fill": "cl.enqueue_fill_buffer(queue, a, np.float32(0), 0, a.size); use(a)",
     "by a copy": "cl.enqueue_copy(queue, a, b); use(a)",
+    "by a kernel": "add(queue, (N,), None, b, b, a)",
+    "through a map": "cl.enqueue_map_buffer(queue, a, cl.map_flags.WRITE_INVALIDATE_REGION, 0, N, 'f4')",
     "in halves": "[cl.enqueue_copy(queue, a, data[: N // 2], dst_offset=at) for at in (0, 2 * N)]; use(a)",
 }
 
 QUIET = {
     "a kernel reads it": "use(a)",
     "a kernel may write only part": "add(queue, (16,), None, b, b, a)",
+    "a kernel reads it through another argument": "add(queue, (N,), None, b, a, a)",
+    "a kernel starts further in": "add(queue, (N - 16,), None, b, b, a, global_offset=(16,))",
     "it is read back": "cl.enqueue_copy(queue, host, a)",
     "it is copied": "cl.enqueue_copy(queue, b, a)",
     "it is mapped": "cl.enqueue_map_buffer(queue, a, cl.map_flags.READ, 0, (4,), np.float32)",
@@ -57,3 +61,41 @@ def test_the_upload_for_a_pass_that_never_comes_is_no_habit(traced):
 
 def test_a_program_that_is_cut_short_may_have_meant_to_use_it(traced):
     assert traced(SETUP + "cl.enqueue_copy(queue, a, data)\nimport os; os._exit(0)").findings(RULE) == []
+
+
+REPLACING = [
+    "a[get_global_id(0)] = 1;",
+    "const uint i = get_global_id(0); float x = i; if (x > 3) x = 3; a[i] = x;",
+    "int i = get_global_id(0); if (i < n) { a[i] = 1; }",
+    "size_t i = get_global_id(0); if (i >= n) return; a[i] = 1;",
+]
+KEEPING_SOME = [
+    "int i = get_global_id(0); if (i < fewer) a[i] = 1;",
+    "int i = get_global_id(0); if (i >= fewer) { return; } a[i] = 1;",
+    "int i = get_global_id(0); if (i % 2) a[i] = 1;",
+    "int i = get_global_id(0); if (i == 0) return; a[i] = 1;",
+    "int i = get_global_id(0); n -= 2; if (i < n) a[i] = 1;",
+    "int i = get_global_id(0); i /= 2; a[i] = 1;",
+    "int i = get_global_id(0) / 2; a[i] = 1;",
+    "unsigned char i = get_global_id(0); a[i] = 1;",
+    "int i = get_global_id(0); if (i < n) { int i = 0; a[i] = 1; }",
+    "int i = get_global_id(0); a[i] = a[i] + 1;",
+    "int i = get_global_id(0); for (int k = n; k < fewer; k++) a[i] = 1;",
+]
+
+
+def test_a_kernel_replaces_an_upload_only_if_it_sets_every_element(traced):
+    bodies = [*REPLACING, *KEEPING_SOME]
+    source = "".join(
+        f"__kernel void k{number}(__global float *a, int n, int fewer) {{ {body} }}\n"
+        for number, body in enumerate(bodies)
+    )
+    lines = [f"built = cl.Program(ctx, {source!r}).build()"]
+    for number in range(len(bodies)):
+        lines += [
+            f"a = cl.Buffer(ctx, COPY, hostbuf=rng.random(4 * N, np.float32))  # {number}",
+            f"built.k{number}(queue, (4 * N,), None, a, np.int32(4 * N), np.int32(4 * N - 1))",
+        ]
+    findings = traced(SETUP + "\n".join([*lines, "queue.finish()"])).findings(RULE)
+    found = {bodies[int(f.location.text.partition("# ")[2])]: f.severity for f in findings}
+    assert found == dict.fromkeys(REPLACING, "note")

@@ -53,3 +53,33 @@ def test_the_fixes_run_and_make_it_go_away(program, traced):
         f"{read}with view.base: print(view.min())"
     )
     assert (fixed.stdout, fixed.findings(RULE, target="nvidia")) == ("7.0\n", [])
+
+
+def test_a_view_that_is_dropped_is_compared_too(traced):
+    ran = traced(f"""{SETUP}
+on_device = cl.array.zeros(queue, N, F)
+for step in range(5):
+    on_device.map_to_host().sum()  # unchanged
+    view, _ = cl.enqueue_map_buffer(queue, on_device.data, WRITE, 0, N, F)  # overwritten
+    view[:] = step + 1
+    del view
+    part = cl.enqueue_map_buffer(queue, on_device.data, READ | WRITE, 0, N, F)[0][100:]  # through a slice
+    part[12345] += 1
+    del part
+    owner = cl.enqueue_map_buffer(queue, on_device.data, READ | WRITE, 0, N, F)[0].base  # released later
+    owner.release()
+""")
+    assert verdicts(ran, RULE, "nvidia") == dict.fromkeys(
+        ["unchanged", "overwritten", "released later"], "warning"
+    )
+
+
+def test_a_few_elements_that_keep_their_value_make_it_a_note(traced):
+    ran = traced(f"""{SETUP}
+buffer = cl.Buffer(ctx, RW, 4 * N)
+for step in range(5):
+    view, _ = cl.enqueue_map_buffer(queue, buffer, WRITE, 0, N, F)  # the first stays zero
+    with view.base:
+        view[:] = np.arange(N) * (step + 1)
+""")
+    assert verdicts(ran, RULE, "nvidia") == {"the first stays zero": "note"}

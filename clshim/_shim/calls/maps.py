@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clshim._shim import content, events, hostmem, hostptr, inflight, memories, queues, recorder
 from clshim._shim.calls.regions import in_image, linear
 from clshim._shim.calls.transfers import enqueued
-from clshim._shim.finaliser import Finaliser
+from clshim._shim.finaliser import Finaliser, when_dropped
 from clshim._shim.recorder import natural
 from clshim._shim.wrap import Steps, describes, record_unseen
 from clshim._trace.records import Call, Fingerprint, Mapping, Memory, Moment, Op, Record, Region
@@ -31,7 +31,14 @@ class _OpenMap:
     region: Region
     probes: NDArray[Any] | None = None
     """Scattered elements as the map found them. They never leave the process."""
+    left: Fingerprint | None = None
+    """What the host left in the memory, once the program has dropped the array."""
     forgotten: bool = False
+
+    def look_back(self) -> None:
+        """pybind11 unmaps before the map's own finaliser runs, so the array's end is the last safe moment."""
+        if self.probes is not None and not self.forgotten:
+            self.left = _left_behind(self.record, self.probes)
 
     def unmap(self) -> Call:
         queue = self.queue.id if self.queue else 0
@@ -43,8 +50,11 @@ class _OpenMap:
     def __call__(self) -> None:
         """The program dropped the mapped array, and pyopencl unmaps it in C++."""
         if not self.forgotten:
-            record_unseen(self.unmap())
+            record_unseen(call := self.unmap())
             self.close()
+            if self.left is not None:
+                self.left.subject = call.id
+                recorder.emit(self.left)
 
     def close(self) -> None:
         _open.pop(self.record.id, None)
@@ -86,6 +96,7 @@ def _map(queue: Any, mem: Any, region: Region, size: int, flags: Any, wait_for: 
         data = hostmem.at_address(mapping.record.address, size)
         content.of_transfer(call.id, call.stack, data)
         mapping.probes = _probe(data, np.dtype((np.void, array.itemsize)))
+        when_dropped(array, mapping.look_back)
 
 
 def _opened(
@@ -140,11 +151,12 @@ def _unmap(self: Any, queue: Any = None, wait_for: Any = None) -> Steps:
         return
 
     mapping: _OpenMap = finaliser.action
+    probes, mapping.probes = mapping.probes, None  # Nothing may look at the memory once it is unmapped.
     tag = mapping.queue if queue is None else queues.tag_of(queue)
     assert tag is not None
     call = mapping.unmap()
     call.queue, call.waits = tag.id, events.calls_of(wait_for)
-    left = None if mapping.probes is None else _left_behind(mapping.record, mapping.probes)
+    left = None if probes is None else _left_behind(mapping.record, probes)
     event = yield call
     finaliser.action = None
     mapping.close()
