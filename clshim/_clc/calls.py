@@ -9,11 +9,12 @@ from tree_sitter import Node
 
 from clshim._clc import operators
 from clshim._clc.datatypes import INT, UNKNOWN, DataType, Kind
-from clshim._clc.facts import CopyFault, FaultKind
+from clshim._clc.facts import CopyFault, FaultKind, SourceLine
 from clshim._clc.values import Event, Spread, Value, converted, derived
 from clshim._clc.walk import Place, Walk
 
 _EVENT = DataType(Kind.OPAQUE, "event_t")
+_MAY_FENCE = re.compile("barrier|work_group_", re.IGNORECASE)
 _SIZE = DataType(Kind.INTEGER, "size_t")
 
 
@@ -61,6 +62,8 @@ def _reaches_out(walk: Walk, value: Value) -> bool:
 
 
 def _unknown(walk: Walk, made: Call) -> Value:
+    if made.name in walk.unit.functions or _MAY_FENCE.search(made.name):
+        walk.log.unfenced.clear()
     for argument in made.arguments:
         walk.lose_track(argument)
     return derived(UNKNOWN, *made.arguments)
@@ -134,8 +137,12 @@ def _async_copy(walk: Walk, made: Call) -> Value:
             walk.touch(memory, _pointee(pointer), made.node, writing=writing)
     _check_collective(walk, made, len(made.arguments) - 1)
     piece = walk.frame.piece
+    seen = len(walk.log.copies)
     number = walk.log.number((walk.frame.path, walk.offset(made.node)), made.name, piece.line(made.node))
     copy = walk.log.copies[number]
+    _check_extent(walk, made, copy.at)
+    if number == seen and source.element == 0 and len(source.targets) == 1:
+        _check_barrier(walk, made, copy.at)
     copy.chained_to.update(earlier.copy for earlier in event.events)
     if event.unset is None:
         copy.event_may_be_set = True
@@ -147,6 +154,22 @@ def _async_copy(walk: Walk, made: Call) -> Value:
             walk.log.accuse(copy.unset_event)
     walk.state.in_flight |= {number}
     return Value(_EVENT, events=frozenset(Event(n) for n in {number, *(e.copy for e in event.events)}))
+
+
+def _check_extent(walk: Walk, made: Call, at: SourceLine) -> None:
+    destination, source, count, *stride, _ = made.arguments
+    if count.in_bytes and min(end.type.inner.alignment or 1 for end in (destination, source)) > 1:
+        written = " ".join(walk.frame.piece.text(made.written[2]).split())
+        walk.log.accuse(CopyFault(FaultKind.COUNT_IN_BYTES, made.name, at, written))
+    if stride and stride[0].constant == 0 and not walk.guards():  # A loop's first pass is no constant.
+        walk.log.accuse(CopyFault(FaultKind.ZERO_STRIDE, made.name, at))
+
+
+def _check_barrier(walk: Walk, made: Call, at: SourceLine) -> None:
+    """For a copy from the start of an array, when it is first met."""
+    (memory,) = made.arguments[1].targets
+    if store := walk.log.unfenced.get(memory):
+        walk.log.accuse(CopyFault(FaultKind.NO_BARRIER, made.name, at, "", store, frozenset(range(3))))
 
 
 def _wait(walk: Walk, made: Call) -> Value:

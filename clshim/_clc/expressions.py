@@ -8,10 +8,11 @@ from tree_sitter import Node
 from clshim._clc import calls, operators
 from clshim._clc.datatypes import FLOAT, INT, UNKNOWN, DataType, Kind, pointer_to
 from clshim._clc.dialect import child
-from clshim._clc.values import Value, converted, either, integer
+from clshim._clc.values import Memory, Value, converted, either, integer
 from clshim._clc.walk import Place, Walk
 
 _INTEGER = re.compile(r"([-+]?)(0x[\da-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]*)")
+_PLAIN_ELEMENT = re.compile(r"\w+\[(\w+|get_local_id\(0\))\]")
 _UNSIGNED = DataType(Kind.INTEGER, "uint", 4)
 
 
@@ -94,7 +95,19 @@ def _assignment(walk: Walk, node: Node) -> Value:
     if value.constant is None and place.type.kind not in (Kind.OPAQUE, Kind.POINTER):
         walk.log.work(walk.state.in_flight)
     walk.store(place, value, node)
+    if place.address.varying and (array := _plainly_indexed(walk, child(node, "left"))):
+        walk.log.unfenced.setdefault(array, walk.frame.piece.line(node))
     return converted(value, place.type)
+
+
+def _plainly_indexed(walk: Walk, node: Node) -> Memory | None:
+    """The local memory of `tile[i]`. With an offset or under a setting, a copy may miss the store."""
+    plain = _PLAIN_ELEMENT.fullmatch("".join(walk.frame.piece.text(node).split()))
+    if plain is None or not all(guard.varying for guard in walk.branches):
+        return None
+    start = evaluate(walk, child(node, "argument"))
+    certain = len(start.targets) == 1 and start.element == 0 and "local" in start.type.inner.qualifiers
+    return next(iter(start.targets)) if certain else None
 
 
 def _update(walk: Walk, node: Node) -> Value:
@@ -199,7 +212,7 @@ def _size(walk: Walk, node: Node) -> Value:
     """The operand of `sizeof` is not evaluated."""
     operand = node.child_by_field_name("type")
     kind = next(walk.frame.types.declarations(walk.frame.piece, operand)).type if operand else UNKNOWN
-    return Value(_UNSIGNED, multiple=kind.alignment or 1)
+    return Value(_UNSIGNED, multiple=kind.alignment or 1, in_bytes=True)
 
 
 def _not_understood(walk: Walk, node: Node) -> Value:

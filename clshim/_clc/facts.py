@@ -68,6 +68,9 @@ class FaultKind(Enum):
     VARYING_ARGUMENT = "an argument differs between work-items"
     DIVERGENT = "not every work-item reaches it"
     UNINITIALISED_EVENT = "chained to an uninitialised event"
+    NO_BARRIER = "no barrier lies between work-items' stores and the copy that reads them"
+    COUNT_IN_BYTES = "the count is a size in bytes"
+    ZERO_STRIDE = "the stride is 0"
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class CopyFault:
     argument: str = ""
     """The argument at fault, as it reads after preprocessing."""
     cause: SourceLine | None = None
-    """The condition that work-items take differently, or the uninitialised event's declaration."""
+    """The condition that work-items take differently, the uninitialised event's declaration, or the store."""
     dimensions: frozenset[int] = frozenset()
     """Along which work-items differ. The fault is harmless in a launch whose local size is 1 in all these."""
     bounds_check: bool = False

@@ -42,7 +42,7 @@ def binary(symbol: str, left: Value, right: Value) -> Value:
     if symbol in "+-":
         result = _add(symbol, left, right, kind)
     elif symbol == "*":
-        result = _multiply(left, right, kind)
+        result = _multiply(left, right, kind)._replace(in_bytes=left.in_bytes or right.in_bytes)
     else:
         # `id / 64` and `id & ~63` are the same throughout a group of 64, while the low bits never are.
         odd_mask = symbol == "&" and any((side.constant or 0) & 1 for side in (left, right))

@@ -10,8 +10,8 @@ from clshim._clc.expressions import evaluate
 from clshim._clc.flow import Exit, meet, over_passes
 from clshim._clc.limits import Unreadable
 from clshim._clc.unit import Function
-from clshim._clc.values import ELSEWHERE, Value, address_of, converted, derived, either, integer
-from clshim._clc.walk import Frame, Place, Walk
+from clshim._clc.values import Value, converted, derived, either, integer
+from clshim._clc.walk import Frame, Walk
 
 
 def enter(walk: Walk, function: Function, arguments: list[Value], site: int) -> Value:
@@ -82,7 +82,7 @@ def _declaration(walk: Walk, node: Node) -> None:
     for declared in frame.types.declarations(frame.piece, node):
         kind, offset = declared.type, walk.offset(declared.node)
         if kind.innermost.qualifiers & {"local", "constant"}:
-            frame.names[declared.name] = Place(address_of(ELSEWHERE, kind), kind)
+            frame.names[declared.name] = walk.shared(offset, kind)
             continue
         place = frame.names[declared.name] = walk.variable(offset, Value(kind, unset=offset))
         if declared.initialiser and walk.reachable:

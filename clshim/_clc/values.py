@@ -16,7 +16,7 @@ class Memory:
 
 
 ELSEWHERE = Memory()
-"""Local and program-scope variables, and whatever else is neither private nor behind a parameter."""
+"""Program-scope variables, and whatever else is neither a function's variable nor behind a parameter."""
 
 
 class Spread(Enum):
@@ -63,6 +63,8 @@ class Value(NamedTuple):
     events: frozenset[Event] = frozenset()
     unset: int | None = None
     """Where it was declared, if it was never given a value."""
+    in_bytes: bool = False
+    """It is a `sizeof`, or a multiple of one."""
 
     @property
     def is_setting(self) -> bool:

@@ -126,6 +126,11 @@ class Walk:
         self.state.variables[memory] = value._replace(type=memory.type)
         return Place(address_of(memory, memory.type), memory.type)
 
+    def shared(self, site: Hashable, kind: DataType) -> Place:
+        """A local or constant variable, whose contents are not followed."""
+        memory = self._variables.setdefault((self.frame.path, site), Memory(kind))
+        return Place(address_of(memory, kind), kind)
+
     def load(self, place: Place, node: Node) -> Value:
         address, kind = place
         if kind.kind is Kind.ARRAY:

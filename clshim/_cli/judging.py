@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -92,10 +93,15 @@ def deliver(report: "Report", args: argparse.Namespace, stream: TextIO | None) -
     from clshim._reports import terminal, text
     from clshim.advisor import Severity
 
-    if stream is not None:
-        with suppress(OSError):  # A closed pipe or a full disk is no reason to lose the other reports.
-            terminal.write(text.lines(report, show_all=args.all), stream)
     failures = []
+    try:
+        if stream is not None:
+            terminal.write(text.lines(report, show_all=args.all), stream)
+    except OSError as error:  # A closed pipe or a full disk is no reason to lose the other reports.
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            failures.append(f"cannot write the report: {error.strerror}")
+            with suppress(OSError):
+                sys.stdout.close()  # Or the flush at exit fails too.
     for name in _FORMATS:
         if path := getattr(args, name):
             try:

@@ -108,6 +108,8 @@ def _report(args: argparse.Namespace, settings: Settings, options: Options, endi
 def _check_script(name: str) -> None:
     if name == "-" or os.access(name, os.R_OK):
         return
+    if name in COMMANDS:
+        raise UsageError(f"the command comes before its options: clshim {name} ...")
     if os.path.exists(name):
         raise UsageError(f"cannot read script {name!r}: permission denied")
     path = Path(name)

@@ -34,7 +34,7 @@ class CopyMisuse:
     argument: str
     """The argument at fault, if one is."""
     cause: KernelLine | None
-    """The condition that work-items take differently, or the declaration of the event."""
+    """The condition that work-items take differently, the declaration of the event, or the store."""
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,18 @@ def _in_program(program: Program, launches: dict[str, list[Command]]) -> Iterato
                 placed(f.cause) if f.cause else None,
             )
             for f in facts.faults
-            if (any(_bites(f, source, each) for each in invocations) if own else not f.bounds_check)
+            if (any(_bites(f, source, each) for each in invocations) if own else _bites_any_launch(f))
         )
         if facts.copies or facts.prefetches or misuses:
             copies, at_once, prefetches = (
                 tuple(map(placed, lines)) for lines in (facts.copies, facts.waited_at_once, facts.prefetches)
             )
             yield KernelCopies(name, program, own, copies, at_once, prefetches, misuses)
+
+
+def _bites_any_launch(fault: CopyFault) -> bool:
+    """Sizes may fit a bounds check, and groups are often one row high."""
+    return not fault.bounds_check and min(fault.dimensions, default=0) == 0
 
 
 def _bites(fault: CopyFault, source: KernelSource, invocation: Invocation) -> bool:

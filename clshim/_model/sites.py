@@ -35,6 +35,11 @@ class Site:
     """All the way, from the innermost frame to the user's."""
 
     @property
+    def known(self) -> bool:
+        """Not so for an object that clshim did not see being made. A pytest fixture's object has its line."""
+        return self is not NOWHERE
+
+    @property
     def third_party(self) -> bool:
         """Whether `library` is another project, and not a layer of pyopencl."""
         return self.library is not None and self.library.partition(".")[0] != "pyopencl"

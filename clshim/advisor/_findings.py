@@ -88,6 +88,6 @@ def inside_library(site: Site) -> tuple[Related, ...]:
 
 
 def related_lines(sites: Iterable[Site], role: str, besides: Location | None = None) -> tuple[Related, ...]:
-    """The first five of the user's lines among `sites`, each once."""
-    locations = dict.fromkeys(site.location for site in dict.fromkeys(sites))
+    """The first five of the user's known lines among `sites`, each once."""
+    locations = dict.fromkeys(site.location for site in dict.fromkeys(sites) if site.known)
     return tuple(Related(location, role) for location in locations if location != besides)[:5]

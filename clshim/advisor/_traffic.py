@@ -35,7 +35,7 @@ class Traffic:
 
     def related(self, role: str) -> tuple[Related, ...]:
         """Where the memories were created, the commands' other lines in `role`, and any library's lines."""
-        created = dict.fromkeys(memory.site.location for memory in self.memories if memory.created)
+        created = dict.fromkeys(memory.site.location for memory in self.memories if memory.site.known)
         created.pop(self.site.location, None)
         sites = dict.fromkeys(command.site for command in self.commands)
         others = [site.location for site in sites if site.location not in (self.site.location, *created)]

@@ -69,7 +69,7 @@ def _finding(uses: list[tuple[Command, Access]], promise: MemFlags) -> Finding:
         ("writes", parameter.written_at) if promise is MemFlags.READ_ONLY else ("reads", parameter.read_at)
     )
     launches = list(dict.fromkeys(launch for launch, _ in uses))
-    creations = (access.memory.site for _, access in uses if access.memory.created)
+    creations = (access.memory.site for _, access in uses)
     library = memory.site.library
     chosen_inside = library and not library.startswith("pyopencl")
     action = (

@@ -193,7 +193,7 @@ def _ends(turns: list[Turn]) -> list[Related]:
     ends += [
         Related(turn.other_launch.site.location, "the kernel that could run meanwhile") for turn in turns
     ]
-    if (queue := turns[0].other_launch.queue) and queue.created:
+    if (queue := turns[0].other_launch.queue) and queue.site.known:
         ends.append(Related(queue.site.location, "its queue"))
     return list(dict.fromkeys(ends))[:6]
 

@@ -30,7 +30,9 @@ def check(run: Run, target: Target) -> Iterator[Finding]:
         shared = min(older.address + older.size, newer.address + newer.size) - max(
             older.address, newer.address
         )
-        related = [Related(older.site.location, "the other buffer was created here")] if older.created else []
+        related = (
+            [Related(older.site.location, "the other buffer was created here")] if older.site.known else []
+        )
         if command.site.location != location:
             related.append(Related(command.site.location, "used here"))
         yield Finding(

@@ -78,7 +78,7 @@ def _finding(repeats: list[RepeatedUpload], total: int, severity: Severity, targ
         fix=_fix(largest),
         related=(
             *related_lines((repeat.first.site for repeat in repeats), "first uploaded here", site.location),
-            *related_lines([memory.site] if memory.created else [], "created here", site.location),
+            *related_lines([memory.site], "created here", site.location),
             *inside_library(site),
         ),
         commands=uploads,

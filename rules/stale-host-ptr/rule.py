@@ -81,4 +81,4 @@ def _changed(changes: list[Hazard]) -> Finding:
 
 def _creations(accesses: list[Access]) -> tuple[Related, ...]:
     buffers = (access.memory.root for access in accesses)
-    return related_lines((b.site for b in buffers if b.created), "created with USE_HOST_PTR here")
+    return related_lines((b.site for b in buffers), "created with USE_HOST_PTR here")

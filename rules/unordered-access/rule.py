@@ -54,7 +54,7 @@ def _finding(groups: list[list[Hazard]]) -> Finding:
     related = [
         Related(races[0].other.site.location, f"the earlier {_name(races[0].other)}") for races in groups
     ]
-    if memory.created:
+    if memory.site.known:
         related.append(Related(memory.site.location, "the memory was created here"))
     return Finding(
         severity=Severity.ERROR,

@@ -88,7 +88,7 @@ def _finding(mappings: list[Mapping], waste: _Waste, profile: Profile, size: int
     else:
         fix = f"{waste.advice}\nview, _ = cl.enqueue_map_buffer(queue, buffer, {flags}, 0, shape, dtype)"
     needless = [c for m in mappings if (c := m.unmapped if waste is _UNCHANGED else m.mapped)]
-    ends = {m.memory.root.site.location: "created here" for m in mappings if m.memory.root.created}
+    ends = {m.memory.root.site.location: "created here" for m in mappings if m.memory.root.site.known}
     ends |= {m.unmapped.site.location: "unmapped here" for m in mappings if m.unmapped}
     ends.pop(site.location, None)
     warn = size >= warn_bytes and not theirs and waste is not _PROBABLY_OVERWRITTEN

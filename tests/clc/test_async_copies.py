@@ -8,6 +8,9 @@ PRELUDE = """
 #define COPY(source, event) async_work_group_copy(t, source, 64, event)
 #define WAIT(event) wait_group_events(1, &event)
 #define BOTH(source) { event_t own = COPY(source, 0); WAIT(own); }
+#define SEND(tile) { event_t out = async_work_group_copy(a, tile, 64, 0); WAIT(out); }
+#define FETCH(count) { event_t in = async_work_group_copy(t, a, count, 0); WAIT(in); }
+void sync(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 event_t fetch(local float *t, global float *p) { return COPY(p, 0); }
 void finish(event_t e) { WAIT(e); }
 void finish_all(event_t *e, int n) { wait_group_events(n, e); }
@@ -55,6 +58,17 @@ def copies(body):
         "event_t e; for (int i = n; i < 9; i++) if (i == n) e = COPY(a, 0); else e = COPY(a, e); WAIT(e);",
         "event_t e; if (n) e = COPY(a, 0); if (n) WAIT(e);",
         "finish(fetch(t, a));",
+        "t[l] = g; barrier(CLK_LOCAL_MEM_FENCE); SEND(t)",
+        "t[l] = g; sync(); SEND(t)",
+        "int far = g + 64; a[far] = 0; BOTH(a)",
+        "t[l] = g; if (n) work_group_barrier(CLK_LOCAL_MEM_FENCE); SEND(t)",
+        "if (n) t[l] = g; else SEND(t)",
+        "local float u[64]; BOTH(a) u[l] = t[l]; SEND(t)",
+        "BOTH(a) t[64 + l] = g; local float *p = t + 128; p[l] = g; SEND(t)",
+        "local float u[2][64]; for (int i = 0; i < n; i++) { u[(i + 1) % 2][l] = g; SEND(u[i % 2]) sync(); }",
+        "FETCH(n * sizeof(float4) / sizeof(float)) FETCH(sizeof(float4) >> 2)",
+        "event_t e = async_work_group_copy((local char *)t, (global char *)a, sizeof(float4), 0); WAIT(e);",
+        "for (int i = 0; i < n; i++) if (i) finish(async_work_group_strided_copy(t, a, 64, i, 0));",
         "event_t e = COPY(a, 0); unheard_of(&e);",
         "\n#ifdef __NV_CL_C_VERSION\nBOTH(a)\n#else\nCOPY(a, 0);\n#endif",
     ],
@@ -96,6 +110,14 @@ def test_correct_use_draws_nothing(body):
         ("event_t e = COPY(a, e); WAIT(e);", FaultKind.UNINITIALISED_EVENT),
         ("event_t e[2]; e[0] = COPY(a, e[0]); WAIT(e[0]);", FaultKind.UNINITIALISED_EVENT),
         ("event_t e; for (int i = 0; i < n; i++) e = COPY(a, e); WAIT(e);", FaultKind.UNINITIALISED_EVENT),
+        ("BOTH(a) t[l] *= 2; SEND(t)", FaultKind.NO_BARRIER),
+        (
+            "local float u[64]; sync(); if (g < n) u[get_local_id(0)] = sin(a[g]); SEND(u)",
+            FaultKind.NO_BARRIER,
+        ),
+        ("FETCH(64 * sizeof(float))", FaultKind.COUNT_IN_BYTES),
+        ("size_t bytes = sizeof(float) * size; FETCH(bytes)", FaultKind.COUNT_IN_BYTES),
+        ("finish(async_work_group_strided_copy(t, a, 64, 0, 0));", FaultKind.ZERO_STRIDE),
     ],
 )
 def test_misuse(body, kind):
@@ -106,7 +128,7 @@ def test_a_fault_names_its_lines_and_argument():
     body = "event_t e;\nif (get_global_id(1) < n)\nasync_work_group_copy(t, &a[g], 64, e);"
     faults = {fault.kind: fault for fault in copies(body).faults}
     assert {fault.at.text for fault in faults.values()} == {"async_work_group_copy(t, &a[g], 64, e);"}
-    assert faults.keys() == set(FaultKind)
+    assert len(faults) == 4
     assert faults[FaultKind.UNINITIALISED_EVENT].cause.text == "event_t e;"
     varying, divergent = faults[FaultKind.VARYING_ARGUMENT], faults[FaultKind.DIVERGENT]
     assert (varying.argument, varying.dimensions) == ("&a[g]", {0})

@@ -1,11 +1,16 @@
 """Misuse gets one clear line and exit status 2, before the program starts."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
-from programs import clshim
+from programs import ROOT, clshim
 
 CASES = [
     (["aap.py"], "no such script: 'aap.py'; did you mean 'app.py'?"),
     (["reprot"], "did you mean 'report'?"),
+    (["--target", "nvidia", "report", "."], "the command comes before its options: clshim report"),
     ([], "name a script"),
     (["-m", "no_such_package.main"], "no such module: 'no_such_package.main'"),
     (["--jsno", "r.json", "app.py"], "unknown option '--jsno'; did you mean '--json'?"),
@@ -44,3 +49,13 @@ def test_one_line_and_nothing_lost(tmp_path, arguments, message):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_report_that_cannot_be_written_is_an_error(tmp_path):
+    trace = ROOT / "tests/trace/format-1.clshim"
+    command = [sys.executable, "-m", "clshim", "report", trace, "--json", "r.json"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "clshim: cannot write the report: No space left on device\n")
+    assert (tmp_path / "r.json").exists()

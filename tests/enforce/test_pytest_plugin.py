@@ -226,6 +226,17 @@ def test_the_fixture_is_the_recording_and_fixtures_objects_have_their_lines(run)
             waste()
             assert "redundant-upload" in {finding.rule for finding in clshim.findings}
 
+        @pytest.fixture
+        def weights():
+            return buffer()
+
+        def test_related(weights, clshim):
+            for _ in range(20):
+                cl.enqueue_copy(queue, weights, host)
+                add(queue, (64,), None, weights, weights, cl.Buffer(ctx, mf.READ_WRITE, 256))
+            (finding,) = (f for f in clshim.findings if f.rule == "redundant-upload")
+            assert {end.role: end.location.function for end in finding.related} == {"created here": "buffer"}
+
         def test_asked_for_late(request):
             recording = request.getfixturevalue("clshim")
             thrift()
@@ -233,7 +244,7 @@ def test_the_fixture_is_the_recording_and_fixtures_objects_have_their_lines(run)
 
         def test_last(shared): hides_profiling(*shared)
     """)
-    assert len(session.passed) == 4, session.output
+    assert len(session.passed) == 5, session.output
 
 
 def test_a_faulty_marker_names_its_place_the_argument_and_the_nearest_name(run):

@@ -51,6 +51,15 @@ FIRES = {
         ),
         "uninitialised",
     ),
+    "no barrier after the stores": (
+        inline(f"tile[l] = g;\n    event_t e = async_work_group_copy(a, tile, 16, 0); // here\n    {WAIT}"),
+        "no barrier",
+    ),
+    "a count in bytes": (inline(BOTH.replace("16", "16 * sizeof(float)") + " // here"), "in bytes"),
+    "a stride of 0": (
+        inline(f"event_t e = async_work_group_strided_copy(tile, a, 16, 0, 0); {WAIT} // here", launch=None),
+        "stride",
+    ),
     "a program that is built twice": (
         "for _ in range(2):\n    " + inline(f"{COPY} // here", launch=None),
         "never waited",
@@ -58,6 +67,7 @@ FIRES = {
 }
 
 QUIET = {
+    "a row for each group, never launched": inline(VARYING.replace("+ g", "+ get_global_id(1)"), launch=None),
     "a wait that -D puts in": inline(SWITCHED, options="-DSAFE"),
     "groups of one": inline(VARYING, launch="(64,), (1,)"),
     "a bound that fits": inline(UNDER.format("g < n")),
