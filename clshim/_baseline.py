@@ -114,12 +114,27 @@ def write(path: Path, lines: Iterable[tuple[Entry, int]]) -> int:
     return len(entries)
 
 
+def _check_keys(document: object) -> None:
+    """Names a misspelt key, where decoding would name only the one that is missing."""
+    if not isinstance(document, dict) or document.get("format", FORMAT) != FORMAT:
+        return
+    findings = document.get("findings")
+    entries = enumerate(findings if isinstance(findings, list) else ())
+    tables = [("its top level", document, _Document), *((f"findings[{n}]", e, Entry) for n, e in entries)]
+    for where, table, kind in tables:
+        valid = kind.__struct_fields__
+        if isinstance(table, dict) and valid - table.keys() and (stray := sorted(table.keys() - valid)):
+            with naming(where):
+                raise unknown("key", stray[0], valid - table.keys())
+
+
 @lru_cache(maxsize=1)  # Each test of a session asks.
 def _parse(data: bytes, rules: tuple[str, ...]) -> Sequence[Entry]:
     if len(data) > _MAX_BYTES:
         raise UsageError(f"it is larger than {format_bytes(_MAX_BYTES)}")
     try:
         text = data.decode("utf-8-sig")
+        _check_keys(msgspec.json.decode(text))
         version = msgspec.json.decode(text, type=_Header).format
         entries = msgspec.json.decode(text, type=_Document).findings if version == FORMAT else None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

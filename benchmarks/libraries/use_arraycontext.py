@@ -23,7 +23,7 @@ def swing_carelessly(actx, steps):
     angle, speed, stiffness = actx.from_numpy(rng.random(N)), actx.zeros(N, np.float64), rng.random(N)
     for _ in range(steps):
         force = actx.from_numpy(stiffness)  # finding: redundant-upload
-        speed = speed - 0.01 * force * actx.np.sin(angle)  # finding: repeated-build
+        speed = speed - 0.01 * force * actx.np.sin(angle)  # finding: repeated-build, buffer-churn
         angle = actx.thaw(actx.freeze(angle + 0.01 * speed))
     return float(actx.np.sum(angle * angle))
 

@@ -10,7 +10,7 @@ from tree_sitter import Node
 from clshim._clc import operators
 from clshim._clc.datatypes import INT, UNKNOWN, DataType, Kind
 from clshim._clc.facts import CopyFault, FaultKind, SourceLine
-from clshim._clc.values import Event, Spread, Value, converted, derived
+from clshim._clc.values import Event, Measure, Spread, Value, converted, derived
 from clshim._clc.walk import Place, Walk
 
 _EVENT = DataType(Kind.OPAQUE, "event_t")
@@ -158,7 +158,10 @@ def _async_copy(walk: Walk, made: Call) -> Value:
 
 def _check_extent(walk: Walk, made: Call, at: SourceLine) -> None:
     destination, source, count, *stride, _ = made.arguments
-    if count.in_bytes and min(end.type.inner.alignment or 1 for end in (destination, source)) > 1:
+    if (
+        count.measure is Measure.BYTES
+        and min(end.type.inner.alignment or 1 for end in (destination, source)) > 1
+    ):
         written = " ".join(walk.frame.piece.text(made.written[2]).split())
         walk.log.accuse(CopyFault(FaultKind.COUNT_IN_BYTES, made.name, at, written))
     if stride and stride[0].constant == 0 and not walk.guards():  # A loop's first pass is no constant.
@@ -222,6 +225,7 @@ _BUILTINS: tuple[tuple[str, Handler, int], ...] = (
     ),
     (r"get_sub_group_id", lambda _walk, _made: Value(INT, steps=(Spread.UNSURE,) * 3, positional=True), 0),
     (r"get_group_id", lambda _walk, _made: Value(_SIZE, positional=True), 0),
+    (r"get_local_size", lambda _walk, _made: Value(_SIZE, measure=Measure.GROUP), 0),
     (r"get_(image|pipe)_\w+|printf|vec_step", lambda _walk, _made: Value(INT), 0),
     (r"to_(global|local|private)", lambda _walk, made: made.arguments[0], 1),
     (r"mul24", _multiply_add, 2),

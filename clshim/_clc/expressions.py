@@ -8,7 +8,7 @@ from tree_sitter import Node
 from clshim._clc import calls, operators
 from clshim._clc.datatypes import FLOAT, INT, UNKNOWN, DataType, Kind, pointer_to
 from clshim._clc.dialect import child
-from clshim._clc.values import Memory, Value, converted, either, integer
+from clshim._clc.values import Measure, Memory, Value, converted, either, integer
 from clshim._clc.walk import Place, Walk
 
 _INTEGER = re.compile(r"([-+]?)(0x[\da-f]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]*)")
@@ -212,7 +212,7 @@ def _size(walk: Walk, node: Node) -> Value:
     """The operand of `sizeof` is not evaluated."""
     operand = node.child_by_field_name("type")
     kind = next(walk.frame.types.declarations(walk.frame.piece, operand)).type if operand else UNKNOWN
-    return Value(_UNSIGNED, multiple=kind.alignment or 1, in_bytes=True)
+    return Value(_UNSIGNED, multiple=kind.alignment or 1, measure=Measure.BYTES)
 
 
 def _not_understood(walk: Walk, node: Node) -> Value:

@@ -3,9 +3,20 @@
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from math import inf
 
 from clshim._clc.datatypes import INT, DataType, Kind
-from clshim._clc.values import ANY_MULTIPLE, UNIFORM, Spread, Step, Value, derived, integer, is_negative
+from clshim._clc.values import (
+    ANY_MULTIPLE,
+    UNIFORM,
+    Measure,
+    Spread,
+    Step,
+    Value,
+    derived,
+    integer,
+    is_negative,
+)
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
@@ -42,7 +53,10 @@ def binary(symbol: str, left: Value, right: Value) -> Value:
     if symbol in "+-":
         result = _add(symbol, left, right, kind)
     elif symbol == "*":
-        result = _multiply(left, right, kind)._replace(in_bytes=left.in_bytes or right.in_bytes)
+        in_bytes = Measure.BYTES in (left.measure, right.measure)
+        result = _multiply(left, right, kind)._replace(measure=Measure.BYTES if in_bytes else None)
+    elif left.measure is Measure.GROUP and (right.constant or 0) > {"/": 1, ">>": 0}.get(symbol, inf):
+        result = Value(kind, measure=Measure.PART_OF_GROUP)
     else:
         # `id / 64` and `id & ~63` are the same throughout a group of 64, while the low bits never are.
         odd_mask = symbol == "&" and any((side.constant or 0) & 1 for side in (left, right))
@@ -120,10 +134,11 @@ def _compare(symbol: str, left: Value, right: Value) -> Value:
         left.constant == 0 and symbol in ("<=", ">")
     )
     sides = [left, right] if UNIFORM in (left.steps, right.steps) else [_add("-", left, right, INT)]
+    splits_group = any(s.measure is Measure.PART_OF_GROUP or s.type.kind is Kind.FLOAT for s in (left, right))
     return derived(INT, *sides, keeps_variation=not trivial)._replace(
         shifted=False,
         switch=left.switch or right.switch or (equality and (left.is_setting or right.is_setting)),
-        bounds_check=not equality and not {0, 1} & {left.constant, right.constant},
+        bounds_check=not (equality or splits_group or {0, 1} & {left.constant, right.constant}),
     )
 
 

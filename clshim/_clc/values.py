@@ -28,6 +28,15 @@ class Spread(Enum):
     """Unsure, and able to cancel what it is added to: `id - id % size` is the same throughout a group."""
 
 
+class Measure(Enum):
+    """What a number that is not known is the size of."""
+
+    BYTES = auto()
+    """A `sizeof`, or a multiple of one."""
+    GROUP = auto()
+    PART_OF_GROUP = auto()
+
+
 Step = int | Spread
 Steps = tuple[Step, ...]
 UNIFORM: Steps = (0, 0, 0)
@@ -63,8 +72,7 @@ class Value(NamedTuple):
     events: frozenset[Event] = frozenset()
     unset: int | None = None
     """Where it was declared, if it was never given a value."""
-    in_bytes: bool = False
-    """It is a `sizeof`, or a multiple of one."""
+    measure: Measure | None = None
 
     @property
     def is_setting(self) -> bool:

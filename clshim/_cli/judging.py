@@ -72,6 +72,8 @@ def prepare(args: argparse.Namespace, inputs: Sequence[Path]) -> Settings:
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
+        if str(path) == "-":
+            raise UsageError("a report needs a file's name; for standard output, give /dev/stdout")
         if path.is_char_device() or path.is_fifo():
             continue
         if path.resolve() in taken or path.suffix == ".py":
@@ -98,10 +100,10 @@ def deliver(report: "Report", args: argparse.Namespace, stream: TextIO | None) -
         if stream is not None:
             terminal.write(text.lines(report, show_all=args.all), stream)
     except OSError as error:  # A closed pipe or a full disk is no reason to lose the other reports.
-        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+        if stream and stream is sys.stdout and not isinstance(error, BrokenPipeError):
             failures.append(f"cannot write the report: {error.strerror}")
             with suppress(OSError):
-                sys.stdout.close()  # Or the flush at exit fails too.
+                stream.close()  # Or the flush at exit fails too.
     for name in _FORMATS:
         if path := getattr(args, name):
             try:

@@ -50,6 +50,8 @@ def _dispatch(argv: Sequence[str]) -> int:
         parser = _Parser(f"clshim {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False)
     else:
         name = "run"
+        if argv and argv[0].startswith("-m") and argv[0] != "-m":  # As in `python -mpytest`.
+            argv = ["-m", argv[0][2:], *argv[1:]]
         parser = _Parser(
             "clshim",
             usage="clshim [options] script.py [args]\n       clshim [options] -m module [args]\n"

@@ -21,6 +21,7 @@ from clshim._runner import child, closing
 from clshim._settings import Settings
 from clshim._trace.options import DEFAULT_LIMIT, Options
 
+_SMALLEST_TRACE = 4000
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
 
 
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         type=_size,
         default=DEFAULT_LIMIT,
-        help="stop recording a process when its trace reaches this size (default: 2GiB)",
+        help="stop recording a process when its trace reaches this size (at least 4kB; default: 2GiB)",
     )
     recording.add_argument(
         "--no-device-timing", action="store_true", help="leave profiling as the program set it"
@@ -141,4 +142,7 @@ def _size(text: str) -> int:
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmg]i?)?b?", text.strip().lower())
     if match is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 2GiB")
-    return int(float(match[1]) * _UNITS[match[2] or ""])
+    size = int(float(match[1]) * _UNITS[match[2] or ""])
+    if size < _SMALLEST_TRACE:
+        raise argparse.ArgumentTypeError(f"{text!r} is less than the 4kB that a trace needs")
+    return size

@@ -17,7 +17,7 @@ _NOTICEABLE = 0.05
 def lines(comparison: Comparison, *, show_all: bool) -> Iterator[Line]:
     before, after = comparison.working_seconds
     devices = dict.fromkeys(map(devices_line, (comparison.before, comparison.after)))
-    times = f"{format_seconds(before)} before, {format_seconds(after)} after"
+    times = f"{format_seconds(before)} before, {format_seconds(after)} after, less set-up"
     yield [("clshim: ", "bold"), (f"{times}, on {', then on '.join(devices)}", "")]
     yield from _savings(comparison)
     yield []

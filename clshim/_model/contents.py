@@ -1,5 +1,6 @@
 """Which uploads sent bytes that the device had before. Only a digest of all the bytes shows that."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +12,14 @@ from clshim._model.commands import Access, Command
 from clshim._model.lifetimes import is_exposed
 from clshim._model.objects import Device, Memory
 from clshim._model.run import Run
+from clshim._model.sites import Site
 from clshim._model.spans import Spans
 from clshim._trace.records import Op
 
 MIN_SIZE = 256
 """Smaller transfers are flags, counters and parameters, which are often equal by chance."""
+
+_RECENT = 8
 
 
 class RepeatedUpload(Struct, frozen=True, eq=False):
@@ -61,24 +65,50 @@ def _device(transfer: Command) -> Device:
 
 
 def _round_trips(run: Run) -> dict[Command, Command]:
-    downloads = _hashed(run.of(Op.READ))
+    downloads = [*_hashed(run.of(Op.READ)), *filter(_shows_a_result, _hashed(run.of(Op.MAP)))]
     fetched = {download.digest for download in downloads}
     uploads = [upload for upload in _hashed(run.uploads) if upload.digest in fetched] if fetched else []
     if not uploads:
         return {}
 
-    trips = {}
+    trips, overtaken = {}, set()
+    last_from: dict[Site, Command] = {}
     latest: dict[Hashable, Command] = {}
     made_on_host: dict[Hashable, bool] = {}
     for command in sorted([*downloads, *uploads], key=lambda command: command.index):
         key = (command.digest, command.size, _device(command))
-        hosts_own = made_on_host.setdefault(key, command.op is not Op.READ)
-        if command.op is Op.READ:
-            latest[key] = command
+        is_download = command.op in (Op.READ, Op.MAP)
+        hosts_own = made_on_host.setdefault(key, not is_download)
+        if is_download:
+            latest[key] = last_from[command.site] = command
         # A result can equal what the host sends anyway, as when counters that are reset stay at zero.
         elif (download := latest.pop(key, None)) and (not hosts_own or download.address == command.address):
             trips[command] = download
-    return trips
+            if last_from[download.site] is not download:
+                overtaken.add(command)
+    chance = overtaken - _in_a_row(run, trips) if overtaken else overtaken
+    return {upload: download for upload, download in trips.items() if upload not in chance}
+
+
+def _shows_a_result(command: Command) -> bool:
+    """A map for reading of what kernels work on, which a staging buffer is not."""
+    mapping = command.mapping
+    if mapping is None or MapFlags.READ not in mapping.flags:
+        return False
+    commands = mapping.memory.root.commands
+    place = bisect_left(commands, command.index, key=lambda earlier: earlier.index)
+    return any(earlier.op is Op.LAUNCH for earlier in commands[max(place - _RECENT, 0) : place])
+
+
+def _in_a_row(run: Run, trips: Mapping[Command, Command]) -> set[Command]:
+    """Chunks go back one after another. A lone match with an older result is chance, as `np.full` invites."""
+    last: dict[Site, Command] = {}
+    found = set()
+    for upload in run.uploads:
+        if upload in trips and (previous := last.get(upload.site, upload)) in trips:
+            found |= {previous, upload}
+        last[upload.site] = upload
+    return found
 
 
 def _repeated_uploads(run: Run) -> list[RepeatedUpload]:

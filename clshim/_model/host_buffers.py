@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from clshim._trace.records import MemoryKind, Op
 
 _MAX_COMPARED = 32
 """A buffer is compared with so many of the latest others in its stretch of host memory."""
+
+_FETCHES = (Op.READ, Op.MAP, Op.UNMAP)
 
 
 def unfetched_results(run: Run) -> list[tuple[Command, Access]]:
@@ -94,8 +97,18 @@ def _last_writes(memory: Memory, commands: list[Command]) -> Iterator[tuple[Comm
 def _is_working_memory(launch: Command, access: Access) -> bool:
     """State or scratch that the kernel itself reads, on the way to a result that the program did use."""
     results = {other.memory.root for other in launch.accesses if other.writes is not False}
-    return access.reads is not False and any(
-        result.commands[-1] is not launch for result in results - {access.memory.root}
+    used = any(result.commands[-1] is not launch for result in results - {access.memory.root})
+    return access.reads is not False and (used or _feeds_next_pass(launch, access.memory.root))
+
+
+def _feeds_next_pass(launch: Command, state: Memory) -> bool:
+    """Whether this line's previous update went into a result that the program fetched, as velocities do."""
+    earlier = state.commands[-2:-_MAX_COMPARED:-1]
+    since = list(takewhile(lambda command: command.site is not launch.site, earlier))
+    return len(since) < len(earlier) and any(
+        access.writes is not False and access.memory.root.commands[-1].op in _FETCHES
+        for command in since
+        for access in command.accesses
     )
 
 

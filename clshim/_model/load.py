@@ -43,12 +43,16 @@ def load(
         whole = not reader.damaged and (reader.padded or replay.end or replay.outcome)
     except (LookupError, ValueError, OverflowError):
         whole = False
-    if not whole and not any(spot.text.startswith("Recording stopped") for spot in replay.blind_spots):
+    if not whole and not _stopped_early(replay):
         calls = len(replay.commands)
         replay.blind_spots.append(
             BlindSpot(f"The trace is cut off or damaged after {calls:,} calls.", gap=True)
         )
     return _assemble(replay)
+
+
+def _stopped_early(replay: Replay) -> bool:
+    return any(spot.text.startswith("Recording stopped") for spot in replay.blind_spots)
 
 
 def _stages(replay: Replay, called: Floats, end_of_run: float) -> Floats:
@@ -88,6 +92,7 @@ def _assemble(replay: Replay) -> Run:
         _process=process,
         _closed=end is not None,
         _outcome=outcome,
+        _stopped_early=_stopped_early(replay),
         _files=list(catalogue.files.values()),
         _calibrations=replay.calibrations,
         _errors=replay.errors,

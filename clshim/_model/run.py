@@ -49,6 +49,8 @@ class Run:
     _closed: bool
     """Recording ended in good order, so a call without a return was merely under way in another thread."""
     _outcome: records.Outcome | None
+    _stopped_early: bool
+    """The program went on unrecorded, so the trace's last call is not the program's."""
     _files: Sequence[records.File]
     _calibrations: Sequence[str]
     _errors: dict[Command, str]

@@ -32,7 +32,7 @@ def needless_turns(run: Run, device: Device, min_bytes: int) -> list[Turn]:
     """Transfers of at least `min_bytes` that could run during a kernel on `device`, but may not."""
     commands = [
         command
-        for command in run.of(Op.WRITE, Op.READ, Op.CREATE_MEMORY, Op.LAUNCH)
+        for command in run.of(Op.WRITE, Op.READ, Op.MAP, Op.CREATE_MEMORY, Op.LAUNCH)
         if command.accesses and (command.queue or command.accesses[0].memory).device is device
     ]
     # Whether the commands of different threads meet is down to chance.
@@ -72,6 +72,8 @@ class _Flow:
                 self._launched(command)
             elif command.op is Op.READ:
                 yield from self._downloaded(command)
+            elif command.op is Op.MAP:
+                self._mapped(command)
             elif command.size >= self._min_bytes:
                 self._uploaded(command)
 
@@ -92,6 +94,11 @@ class _Flow:
         self._downloads.append(download)
         if self._launch is not None and self._launch is not writer:
             yield Turn(download, writer, self._launch, independent=True)
+
+    def _mapped(self, command: Command) -> None:
+        if command.accesses[0].memory.root in self._writers:
+            self._host_saw_result = True
+            self._results.add(command.digest)
 
     def _uploaded(self, upload: Command) -> None:
         root = upload.accesses[0].memory.root

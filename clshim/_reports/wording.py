@@ -59,9 +59,11 @@ def _interruption(run: Run, *, several: bool) -> Iterator[str]:
         yield f"{who} was killed by {outcome.signal}."
     elif outcome is not None and outcome.status:
         yield f"{who} exited with status {outcome.status}."
-    elif open_calls and not run._closed:
+    elif open_calls and not run._closed and not run._stopped_early:
         yield f"The trace of {who[0].lower()}{who[1:]} ends during a call."
     else:
+        return
+    if run._stopped_early:
         return
 
     for command in open_calls[:3]:

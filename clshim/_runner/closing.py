@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from clshim._errors import UsageError
 from clshim._runner.child import Ending
 from clshim._trace.files import new_path, open_trace, paths_of
-from clshim._trace.framing import HEADER
+from clshim._trace.framing import HEADER, frame
 from clshim._trace.options import Options
 from clshim._trace.reader import Reader
-from clshim._trace.records import Calibration, Outcome, Process
+from clshim._trace.records import Calibration, Outcome, Process, Record
 from clshim._trace.writer import append_at
 
 if TYPE_CHECKING:
@@ -29,15 +29,13 @@ def close_traces(options: Options, ending: Ending) -> tuple[list[Path], list[str
     outcome = Outcome(ending.status, killer, ending.ended)
     notices = []
     for word in Path(options.directory).glob(f"{options.run}-*.untraced"):
-        notices.append(word.read_text(encoding="ascii"))
+        notices.append(word.read_text(encoding="ascii") or "A process could not be traced: the disk is full.")
         word.unlink()
     try:
         if own := paths_of(options, ending.pid):
             append_at(own[-1], _end_of_records(own[-1]), [outcome])
         else:  # It never imported pyopencl, though its children may have.
-            path = new_path(options, ending.pid)
-            path.write_bytes(HEADER)
-            append_at(path, len(HEADER), [_stand_in(options, ending), outcome])
+            _write_whole(new_path(options, ending.pid), [_stand_in(options, ending), outcome])
     except (OSError, UsageError) as error:
         notices.append(f"How the program ended could not be added to its trace: {error}.")
     return paths_of(options), notices
@@ -55,6 +53,14 @@ def attach_calibrations(path: Path, run: "Run") -> list[str]:
         with suppress(OSError):
             append_at(path, path.stat().st_size, map(Calibration, texts))
     return warnings
+
+
+def _write_whole(path: Path, records: list[Record]) -> None:
+    try:
+        path.write_bytes(HEADER + b"".join(map(frame, records)))
+    except OSError:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _end_of_records(path: Path) -> int:

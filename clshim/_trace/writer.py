@@ -25,7 +25,11 @@ class Writer:
         self._backlog: list[bytes] = []
         self._start = self._end = 0
         FileIO(path, "x").close()
-        self._window = self._map(WINDOW)
+        try:
+            self._window = self._map(min(WINDOW, limit - _SPARE))
+        except OSError:
+            path.unlink()
+            raise
         self._window.write(HEADER)
 
     def append(self, record: Record) -> None:
@@ -61,15 +65,16 @@ class Writer:
         with suppress(ValueError):
             self._window.write(data)
             return
+        used = self._start + self._window.tell()
         self._window.close()
         size = round_up(len(data))
         if self._end + size > self._limit:
-            self._stop(f"the trace reached its limit of {self._limit:,} bytes (--max-trace-size)")
+            self._stop(used, f"the trace reached its limit of {self._limit:,} bytes (--max-trace-size)")
             return
         try:
             window = self._map(size)
         except OSError as error:
-            self._stop(f"the trace could not grow ({error.strerror})")
+            self._stop(used, f"the trace could not grow ({error.strerror})")
         else:
             window.write(data)
             self._window = window
@@ -86,11 +91,11 @@ class Writer:
         self._start, self._end = self._end, self._end + size
         return window
 
-    def _stop(self, reason: str) -> None:
+    def _stop(self, position: int, reason: str) -> None:
         self.stopped = True
         with suppress(OSError):
             note = BlindSpot(f"Recording stopped early, and the program went on: {reason}.", gap=True)
-            append_at(self._path, self._end, [note])
+            append_at(self._path, position, [note])
 
 
 def append_at(path: Path, position: int, records: Iterable[Record]) -> None:

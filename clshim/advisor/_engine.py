@@ -10,11 +10,10 @@ from clshim._devices import Calibration, Profile, find_target, parse_calibration
 from clshim._errors import UsageError
 from clshim._model.objects import Device
 from clshim._model.run import Run, Totals
-from clshim._model.sites import Location
 from clshim._model.timeline import Seconds
 from clshim._rulebook import Rule, all_rules, chosen_rules
 from clshim._settings import Settings
-from clshim.advisor._findings import Finding, Severity, rank
+from clshim.advisor._findings import Finding, Severity, checked, rank
 from clshim.advisor._portability import ALL, TARGETS, Portability, tabulate
 from clshim.advisor._pricing import priced
 from clshim.advisor._target import Target
@@ -106,10 +105,7 @@ def compared(report: Report, targets: Sequence[str] = TARGETS) -> Report:
 def _check(rule: Rule, run: Run, target: Target, settings: Settings, spots: list[str]) -> list[Finding]:
     try:
         found = rule.check(run, target, **settings.thresholds.get(rule.name, {}))
-        findings = [replace(f, rule=rule.name, severity=Severity(f.severity)) for f in found or ()]
-        if not all(isinstance(end.location, Location) for f in findings for end in (f, *f.related)):
-            raise TypeError("a location must be a Location, such as `command.site.location`")
-        return findings
+        return [replace(checked(f), rule=rule.name, severity=Severity(f.severity)) for f in found or ()]
     except (Exception, SystemExit) as error:
         spots.append(
             f"The rule {rule.name} failed, so its findings are missing: {type(error).__name__}: {error}"

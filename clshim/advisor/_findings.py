@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from numbers import Real
 
 from clshim._model.commands import Command
 from clshim._model.sites import Location, Site
@@ -80,6 +81,31 @@ class Finding:
     @property
     def line(self) -> int:
         return self.location.line
+
+
+def checked(finding: Finding) -> Finding:
+    """A rule's mistake must show while it can still be blamed on the rule, and not inside a report."""
+    saving = Saving() if finding.saving is None else finding.saving
+    _require("saving", [saving], Saving)
+    _require("related", finding.related, Related)
+    _require("location", [finding.location, *(end.location for end in finding.related)], Location)
+    _require("message, fix and evidence", [finding.message, finding.fix, finding.evidence], str)
+    _require("role", [end.role for end in finding.related], str)
+    _require("count", [finding.count], int)
+    _require("commands", finding.commands, Command)
+    _require("commands of a saving", saving.commands, Command)
+    _require(
+        "seconds", [saving.share, saving.seconds, saving.calibrated or 0, finding.saving_seconds or 0], Real
+    )
+    return finding
+
+
+def _require(what: str, values: object, kind: type) -> None:
+    if not isinstance(values, Sequence):
+        raise TypeError(f"{what}: expected a list, not {type(values).__name__}")
+    for found in set(map(type, values)):
+        if not issubclass(found, kind):
+            raise TypeError(f"{what}: expected {kind.__name__}, not {found.__name__}")
 
 
 def inside_library(site: Site) -> tuple[Related, ...]:

@@ -33,7 +33,7 @@ def check(run: Run, target: Target, *, min_count: int = 4, warn_count: int = 8) 
 
 
 def _made_it_block(run: Run, drop: Command) -> bool:
-    """Whether the event died unwaited for, before the statement that made it was over."""
+    """Whether the event died unwaited for, at once or with the next command."""
     if not drop.waits or (copy := drop.waits[0]).waited_by is not drop:
         return False
     if drop.index - copy.index > _LOOK_AHEAD:
@@ -41,8 +41,11 @@ def _made_it_block(run: Run, drop: Command) -> bool:
     between = [c for c in run.commands[copy.index + 1 : drop.index] if c.thread == copy.thread]
     here, there = drop.site.location, copy.site.location
     if between:
-        # It went into a `wait_for` list. After another copy from its line, a variable had kept it.
-        return here == between[0].site.location and len(between) == 1 and copy in between[0].waits
+        # It went into a `wait_for` list, or a launch's event took its variable. After another copy from
+        # its line, a variable had kept it.
+        following, *more = between
+        passed_over = copy in following.waits or following.op is Op.LAUNCH
+        return here == following.site.location and not more and passed_over
     # A function may return the event to a caller that ignores it.
     return here == there or here.function != there.function
 

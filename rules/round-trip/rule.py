@@ -20,7 +20,7 @@ from clshim.advisor import (
     round_trips,
 )
 
-SUPERSEDES = ("buffer-churn", "copy-on-shared-memory", "pageable-transfer")
+SUPERSEDES = ("buffer-churn", "copy-on-shared-memory", "no-overlap", "pageable-transfer")
 
 _STAY = """Drop the upload, as the buffer has these bytes already. Download only when the host needs them.
 kernel(queue, shape, None, buffer)"""

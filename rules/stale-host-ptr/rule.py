@@ -46,13 +46,18 @@ def _never_mapped(results: list[tuple[Command, Access]]) -> Finding:
     accesses = [access for _, access in results]
     names = dict.fromkeys(f"`{access.parameter.name}`" for access in accesses if access.parameter)
     buffers = "a USE_HOST_PTR buffer that is" if len(names) == 1 else "USE_HOST_PTR buffers that are"
+    # A library's names for its kernel's parameters mean nothing to its user.
+    named = "" if launch.site.library else f"{' and '.join(names)}, "
+    memories = dict.fromkeys(access.memory.root for access in accesses)
+    launches = {c for memory in memories for c in memory.commands if c.site is launch.site and c.invocation}
+    launches.update(command for command, _ in results)
     return Finding(
         severity=Severity.ERROR,
         location=launch.site.location,
-        message=f"the kernel writes {' and '.join(names)}, {buffers} never mapped or read afterwards",
+        message=f"the kernel writes {named}{buffers} never mapped or read afterwards",
         evidence=f"{_COPY}. The host array then keeps its old values, even after `finish()`",
         fix=_MAP_TO_READ,
-        count=len({command for command, _ in results}),
+        count=len(launches),
         related=(*_creations(accesses), *inside_library(launch.site)),
         commands=[command for command, _ in results],
     )

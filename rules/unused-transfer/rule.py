@@ -21,7 +21,10 @@ from clshim.advisor import (
     unused_uploads,
 )
 
-SUPERSEDES = ("redundant-upload", "round-trip", "buffer-churn", "copy-on-shared-memory", "pageable-transfer")
+SUPERSEDES = (
+    *("redundant-upload", "round-trip", "buffer-churn"),
+    *("copy-on-shared-memory", "pageable-transfer", "no-overlap"),
+)
 
 _LEFT_OVER = 2
 

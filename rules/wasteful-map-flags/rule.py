@@ -40,7 +40,7 @@ _UNCHANGED = _Waste(
 )
 _OVERWRITTEN = _Waste(
     MapFlags.WRITE_INVALIDATE_REGION,
-    "memory is mapped with WRITE and overwritten, so each map fetches its old contents for nothing",
+    "memory is mapped with WRITE and overwritten: unless the host reads it, each map fetches it for nothing",
     "every element that was sampled had changed by the unmap",
     "If the host writes every element and reads none first, tell the driver to drop the old contents.",
 )
@@ -91,7 +91,8 @@ def _finding(mappings: list[Mapping], waste: _Waste, profile: Profile, size: int
     ends = {m.memory.root.site.location: "created here" for m in mappings if m.memory.root.site.known}
     ends |= {m.unmapped.site.location: "unmapped here" for m in mappings if m.unmapped}
     ends.pop(site.location, None)
-    warn = size >= warn_bytes and not theirs and waste is not _PROBABLY_OVERWRITTEN
+    # With shared memory the better cure is a buffer whose maps copy nothing.
+    warn = size >= warn_bytes and not (theirs or profile.shared_memory or waste is _PROBABLY_OVERWRITTEN)
     return Finding(
         severity=Severity.WARNING if warn else Severity.NOTE,
         location=site.location,

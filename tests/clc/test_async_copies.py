@@ -134,7 +134,16 @@ def test_a_fault_names_its_lines_and_argument():
     assert (varying.argument, varying.dimensions) == ("&a[g]", {0})
     assert (divergent.cause.text, divergent.dimensions) == ("if (get_global_id(1) < n)", {1})
     assert divergent.bounds_check
-    assert not copies("if (l == 0) BOTH(a)").faults[0].bounds_check
+
+
+@pytest.mark.parametrize("condition", ["l == 0", "l < size / 2", "l >= size >> 1", "a[g] > 0.5f"])
+def test_these_conditions_split_a_group_whatever_the_launch(condition):
+    assert not copies(f"if ({condition}) BOTH(a)").faults[0].bounds_check
+
+
+@pytest.mark.parametrize("condition", ["l < size", "l < size / 1", "g < n / 2"])
+def test_these_may_hold_for_a_whole_group(condition):
+    assert copies(f"if ({condition}) BOTH(a)").faults[0].bounds_check
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,8 @@ def test_an_entry_covers_one_line_at_its_severity_or_below(tmp_path):
         ("  ]\n}", "", "damaged, or not a baseline"),
         ("{\n", "<<<<<<< HEAD\n{\n", "damaged, or not a baseline"),
         ('"step"', "3", "Expected `str`, got `int` - at `$.findings[0].function`"),
-        ('"source"', '"sauce"', "missing required field `source` - at `$.findings[0]`"),
+        ('"source"', '"sauce"', "findings[0]: unknown key 'sauce'; did you mean 'source'?"),
+        ('"findings"', '"finding"', "unknown key 'finding'; did you mean 'findings'?"),
         (
             "-upload",
             "-uplod",
@@ -139,7 +140,7 @@ def test_an_entry_covers_one_line_at_its_severity_or_below(tmp_path):
         ('"format": 1', '"format": 2', "its format is 2, and this clshim reads format 1; upgrade clshim"),
         ("step", "x" * (1 << 24), "it is larger than"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_damaged_baseline_names_the_file_and_the_key(tmp_path, old, new, message):
     path = tmp_path / "known.json"

@@ -25,6 +25,14 @@ BROKEN = {
     "does-not-parse": "def check(",
     "has-no-check": "",
     "misplaces": RULE.replace(".site.location", ".site"),
+    **{
+        f"mistypes-{number}": "from dataclasses import replace\nfrom clshim.advisor import Saving\n"
+        + RULE.replace("def check(", "def sound(")
+        + f"\ndef check(run, target):\n    return [replace(f, {field}) for f in sound(run, target)]"
+        for number, field in enumerate(
+            ["saving=0.5", "saving=Saving(0.5)", "fix=None", "count='3'", "commands=[1]", "commands=iter([])"]
+        )
+    },
 }
 
 

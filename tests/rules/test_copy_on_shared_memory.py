@@ -46,10 +46,10 @@ def test_quiet_unless_memory_is_known_to_be_shared(program, target):
 
 def test_one_off_copies_make_one_note(traced):
     ran = traced(f"""{SETUP}
-a = cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=np.ones(8 * N, F))
-b = cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=np.zeros(8 * N, F))
-add(queue, (8 * N,), None, a, b, b)
-cl.enqueue_copy(queue, np.empty(8 * N, F), b)
+a = cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=np.ones(4 * N, F))
+b = cl.Buffer(ctx, RW | mf.COPY_HOST_PTR, hostbuf=np.zeros(4 * N, F))
+add(queue, (4 * N,), None, a, b, b)
+cl.enqueue_copy(queue, np.empty(4 * N, F), b)
 """)
     assert [(f.severity, f.count) for f in ran.findings(RULE, target="intel-igpu")] == [("note", 3)]
 

@@ -26,6 +26,11 @@ for row in rows:
     send(row)
     twice(queue, row.shape, None, buffer)
 """,
+    "a variable that the launch takes over": """
+for row in rows:
+    event = cl.enqueue_copy(queue, buffer, row, is_blocking=False)  # here
+    event = twice(queue, row.shape, None, buffer)
+""",
     "an event that lives in a wait list": """
 for row in rows:
     twice(queue, (1,), None, buffer, wait_for=[cl.enqueue_copy(queue, buffer, row, **later)])  # here

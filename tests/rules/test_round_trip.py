@@ -28,6 +28,11 @@ FIRES = {
         "event.wait(); cl.enqueue_copy(queue, b, host)",
         "next kernel",
     ),
+    "after a map": (
+        "host = cl.enqueue_map_buffer(queue, a, cl.map_flags.READ, 0, N, np.float32)[0].copy()",
+        "cl.enqueue_copy(queue, b, host)",
+        "next kernel",
+    ),
     "through pyopencl.array": (
         "host = cla.Array(queue, N, np.float32, data=a).get()",
         "b = cla.to_device(queue, host).data",
@@ -39,6 +44,18 @@ QUIET = {
     "new data on each pass": LOOP.format(DOWN, "cl.enqueue_copy(queue, a, rng.random(N, np.float32))"),
     "one element changed": LOOP.format(DOWN, "host[12345] += 1; cl.enqueue_copy(queue, a, host)"),
     "a few bytes": "host = host[:1]" + LOOP.format(DOWN, "cl.enqueue_copy(queue, a, host)"),
+    "constants that equal an older result": """
+for step in range(1, 40):
+    cl.enqueue_copy(queue, a, np.full(N, step, np.float32))
+    twice(queue, (N,), None, a)
+    cl.enqueue_copy(queue, host, a)
+""",
+    "a staging buffer that is sent as it was mapped": """
+staging = cl.Buffer(ctx, COPY | mf.ALLOC_HOST_PTR, hostbuf=data)
+pinned, _ = cl.enqueue_map_buffer(queue, staging, cl.map_flags.READ | cl.map_flags.WRITE, 0, N, np.float32)
+cl.enqueue_copy(queue, a, pinned)
+use(a)
+""",
     "counters that are reset and stay at zero": """
 zeros = np.zeros(N, np.float32)
 for _ in range(20):
@@ -60,6 +77,18 @@ def test_fires_once_at_the_upload(traced, down, up, advice):
 @pytest.mark.parametrize("body", QUIET.values(), ids=list(QUIET))
 def test_stays_quiet(traced, body):
     assert traced(SETUP + body).findings(RULE) == []
+
+
+def test_chunks_that_go_back_in_a_later_sweep_count(traced):
+    body = """
+chunks = rng.random((10, N), np.float32)
+for sweep in range(2):
+    for chunk in chunks:
+        cl.enqueue_copy(queue, a, chunk)  # here
+        change(a)
+        cl.enqueue_copy(queue, chunk, a)
+"""
+    assert only(traced(SETUP + body), RULE).count == 10
 
 
 def test_one_line_that_resends_one_array_and_returns_another_has_both_findings(traced):

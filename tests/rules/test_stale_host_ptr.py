@@ -87,6 +87,15 @@ fetch(buffer)
 }
 
 QUIET = {
+    "state that feeds the next pass": """
+drift = kernel("global float *x, global const float *v", "x[i] += v[i];")
+kick = kernel("global const float *x, global float *v", "v[i] -= x[i];")
+x, v = (cl.Buffer(ctx, USE, hostbuf=aligned(N)) for _ in range(2))
+for _ in range(3):
+    drift(queue, (N,), None, x, v)
+    kick(queue, (N,), None, x, v)
+fetch(x)
+""",
     "mapped": """
 buffer = cl.Buffer(ctx, USE, hostbuf=aligned(N))
 for step in range(20):

@@ -155,7 +155,7 @@ def test_maps_end_by_release_or_by_dropping_the_array(traced):
         """)
     )
     states = [(m.unchanged, m.overwritten) for m in run.mappings]
-    assert states == [(True, False), (False, False), (False, True), (False, False)]
+    assert states == [(True, False), (False, False), (False, True), (True, False)]
     last = run.mappings[-1]
     assert (last.flags, last.size, text_of(last.unmapped)) == (MapFlags.WRITE, 1 << 18, "del view")
     assert run.of(Op.WRITE)[0].mapping is last

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from programs import clshim
@@ -140,14 +141,34 @@ print("went on")
 """
 
 
-def test_past_the_size_limit_recording_stops_and_the_program_goes_on(script, tmp_path):
-    options = ("--max-trace-size", "200kB", "--trace", tmp_path / "t", "--json", tmp_path / "r.json")
+@pytest.mark.parametrize("limit", [20_000, 200_000])
+def test_past_the_size_limit_recording_stops_and_the_program_goes_on(script, tmp_path, limit):
+    options = (
+        "--max-trace-size",
+        f"{limit // 1000}kB",
+        "--trace",
+        tmp_path / "t",
+        "--json",
+        tmp_path / "r.json",
+    )
     done = clshim(*options, script(WORK + MANY))
     assert (done.stdout, done.returncode) == ("went on\n", 0)
     report = report_of(tmp_path)
     assert 100 < report["totals"]["launches"] < 20_000
-    assert any("limit of 200,000 bytes" in spot for spot in report["blind_spots"])
-    assert next((tmp_path / "t").iterdir()).stat().st_size <= 200_000
+    assert any(f"limit of {limit:,} bytes" in spot for spot in report["blind_spots"])
+    assert next((tmp_path / "t").iterdir()).stat().st_size <= limit
+    assert "In progress" not in done.stderr
+
+
+@pytest.mark.parametrize("room", [0, 20_000])
+def test_with_no_room_for_a_trace_the_program_s_status_stands(tmp_path, room):
+    import resource
+
+    (tmp_path / "app.py").write_text("import pyopencl\nprint('went on')")
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    done = clshim("--trace", tmp_path / "t", tmp_path / "app.py", preexec_fn=limit)
+    assert (done.stdout, done.returncode) == ("went on\n", 0)
+    assert "could not be traced" in done.stderr
 
 
 def test_a_file_that_cannot_grow_stops_recording_and_nothing_else(script, tmp_path):

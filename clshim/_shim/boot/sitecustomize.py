@@ -93,6 +93,8 @@ def _leave_word(problem: str) -> None:
             os.path.join(options["directory"], f"{options['run']}-{os.getpid()}.untraced"), "w"
         ) as file:
             file.write(ascii(problem)[1:-1])
+    except FileNotFoundError:  # This process has outlived the runner, and its temporary folder.
+        pass
     except (OSError, ValueError):
         print(f"clshim: {problem}", file=sys.stderr)
 

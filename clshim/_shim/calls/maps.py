@@ -85,18 +85,13 @@ def _map(queue: Any, mem: Any, region: Region, size: int, flags: Any, wait_for: 
     events.track(call.id, tag, event)
     mapping = _opened(call, region, hostmem.address_of(array), memories.tag_of(mem).records, tag)
     Finaliser(array.base, mapping)
-    keeps_contents = call.flags & cl.map_flags.WRITE
-    if (
-        recorder.hashing
-        and blocking
-        and keeps_contents
-        and _MIN_PROBED <= size == array.nbytes
-        and not region.box
-    ):
+    filled = blocking and call.flags & (cl.map_flags.READ | cl.map_flags.WRITE)
+    if recorder.hashing and filled and _MIN_PROBED <= size == array.nbytes and not region.box:
         data = hostmem.at_address(mapping.record.address, size)
         content.of_transfer(call.id, call.stack, data)
-        mapping.probes = _probe(data, np.dtype((np.void, array.itemsize)))
-        when_dropped(array, mapping.look_back)
+        if call.flags & cl.map_flags.WRITE:
+            mapping.probes = _probe(data, np.dtype((np.void, array.itemsize)))
+            when_dropped(array, mapping.look_back)
 
 
 def _opened(
