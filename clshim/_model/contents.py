@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from msgspec import Struct
 
 from clshim._flags import MapFlags
@@ -71,6 +72,7 @@ def _round_trips(run: Run) -> dict[Command, Command]:
     if not uploads:
         return {}
 
+    launches = run._timeline.where(Op.LAUNCH)
     trips, overtaken = {}, set()
     last_from: dict[Site, Command] = {}
     latest: dict[Hashable, Command] = {}
@@ -84,10 +86,14 @@ def _round_trips(run: Run) -> dict[Command, Command]:
         # A result can equal what the host sends anyway, as when counters that are reset stay at zero.
         elif (download := latest.pop(key, None)) and (not hosts_own or download.address == command.address):
             trips[command] = download
-            if last_from[download.site] is not download:
+            newest = last_from[download.site]
+            if newest is not download and np.ptp(launches.searchsorted([download.index, newest.index])):
                 overtaken.add(command)
-    chance = overtaken - _in_a_row(run, trips) if overtaken else overtaken
-    return {upload: download for upload, download in trips.items() if upload not in chance}
+    if not overtaken:
+        return trips
+    in_a_row = _in_a_row(run, trips)
+    lucky = {upload.site for upload in overtaken - in_a_row}
+    return {up: down for up, down in trips.items() if up in in_a_row or up.site not in lucky}
 
 
 def _shows_a_result(command: Command) -> bool:

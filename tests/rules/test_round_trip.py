@@ -91,6 +91,18 @@ for sweep in range(2):
     assert only(traced(SETUP + body), RULE).count == 10
 
 
+def test_the_first_of_two_results_goes_back_between_other_uploads(traced):
+    body = """
+host = data + 1
+for _ in range(20):
+    a, b = (cl.Buffer(ctx, COPY, hostbuf=array) for array in (data, host))  # here
+    add(queue, (N,), None, a, b, out)
+    for array, buffer in ((host, out), (np.empty_like(host), a)):
+        cl.enqueue_copy(queue, array, buffer)
+"""
+    assert only(traced(SETUP + body), RULE).count >= 19
+
+
 def test_one_line_that_resends_one_array_and_returns_another_has_both_findings(traced):
     program = traced(
         SETUP

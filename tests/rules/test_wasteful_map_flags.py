@@ -34,9 +34,11 @@ queue.finish()
 """)
 
 
-@pytest.mark.parametrize("target", ["nvidia", "amd-discrete", "amd-apu"])
-def test_fires_only_where_every_map_agrees(program, target):
-    assert verdicts(program, RULE, target) == {"overwritten": "warning", "unchanged": "warning"}
+@pytest.mark.parametrize(
+    ("target", "severity"), [("nvidia", "warning"), ("amd-discrete", "warning"), ("amd-apu", "note")]
+)
+def test_fires_only_where_every_map_agrees(program, target, severity):
+    assert verdicts(program, RULE, target) == {"overwritten": severity, "unchanged": severity}
 
 
 @pytest.mark.parametrize("target", ["cpu", "intel-igpu", "unknown"])
