@@ -1,5 +1,6 @@
 """`python -m clshim`, and the `clshim` command."""
 
+import gc
 import os
 import sys
 
@@ -10,7 +11,9 @@ def main() -> None:
         del sys.path[0]
     from clshim._cli.main import main
 
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # Or Python would free the model's millions of objects one by one before it exits.
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -166,9 +166,9 @@ def _follow(root: Memory, followed: set[Command], fate: Fates) -> None:
     intact: dict[Hashable, Command] = {}
     harmless: set[int] = set()  # Launches share their accesses, so most need one look-up.
     for command in root.commands:
-        if id(command.accesses) in harmless:
-            continue
         is_followed = command in followed
+        if not (held or is_followed) or id(command.accesses) in harmless:
+            continue
         written = command.accesses if is_followed else _written(command, root)
         if not written and command.op is Op.LAUNCH:
             harmless.add(id(command.accesses))

@@ -47,7 +47,7 @@ def priced(findings: Iterable[Finding], run: Run, target: Target) -> list[Findin
 
 
 def _indices(saving: Saving) -> NDArray[np.intp]:
-    return np.unique(np.array([command.index for command in saving.commands], np.intp))
+    return np.array(sorted({command.index for command in saving.commands}), np.intp)
 
 
 def _without_forced_profiling(run: Run, target: Target) -> Floats:
