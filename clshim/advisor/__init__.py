@@ -12,7 +12,7 @@ from clshim._model.host_buffers import host_overlaps, unfetched_results
 from clshim._model.host_changes import changes_in_flight, unmapped_changes
 from clshim._model.lifetimes import Lifetime, lifetimes
 from clshim._model.mapped_use import uses_while_mapped
-from clshim._model.objects import Device, Kernel, Mapping, Memory, Program, Queue
+from clshim._model.objects import Context, Device, Kernel, Mapping, Memory, Program, Queue
 from clshim._model.overlap import Overlap, concurrent_pairs, measure_overlap
 from clshim._model.races import unordered_accesses
 from clshim._model.run import Run
@@ -31,6 +31,7 @@ from clshim.advisor._traffic import Traffic, copying_maps, map_bytes, map_comman
 __all__ = [
     "Access",
     "Command",
+    "Context",
     "CopyMisuse",
     "Device",
     "FaultKind",

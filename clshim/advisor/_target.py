@@ -1,9 +1,12 @@
 """The device that a run is judged as."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from clshim._devices import Calibration, Profile, detect
+from clshim._model.commands import Command
 from clshim._model.objects import Device
+from clshim._trace.records import Op
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,22 @@ class Target:
         if chosen.calibration is not None:
             return chosen.calibration.matches(device._info)
         return chosen.name == self._detect(device).name
+
+    def transfer_seconds(self, transfers: Iterable[Command]) -> float | None:
+        """What these uploads and downloads take by the judged device's calibration, if there is one."""
+        total = 0.0
+        for transfer in transfers:
+            calibration = self.profile(transfer.accesses[0].memory.device).calibration
+            if calibration is None:
+                return None
+            price = (
+                calibration.read_seconds if transfer.op in (Op.READ, Op.MAP) else calibration.write_seconds
+            )
+            seconds = price(transfer.size, pinned=transfer.mapping is not None)
+            if seconds is None:
+                return None
+            total += seconds
+        return total
 
     def _detect(self, device: Device) -> Profile:
         if device not in self._detected:

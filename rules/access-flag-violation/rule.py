@@ -64,10 +64,12 @@ def _breaks(access: Access, promise: MemFlags) -> bool:
 
 def _finding(uses: list[tuple[Command, Access]], promise: MemFlags) -> Finding:
     launch, access = uses[0]
+    assert launch.invocation and access.parameter
     memory, parameter = access.memory, access.parameter
     verb, line = (
         ("writes", parameter.written_at) if promise is MemFlags.READ_ONLY else ("reads", parameter.read_at)
     )
+    assert line
     launches = list(dict.fromkeys(launch for launch, _ in uses))
     creations = (access.memory.site for _, access in uses)
     library = memory.site.library

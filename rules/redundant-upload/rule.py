@@ -66,8 +66,6 @@ def _finding(repeats: list[RepeatedUpload], total: int, severity: Severity, targ
     what = f"the same {format_bytes(largest.upload.size)}" if arrays == 1 else f"the same {arrays:,} arrays"
     kind = "image" if memory.kind is MemoryKind.IMAGE else "buffer"
     where = f", into another {kind}" if _is_elsewhere(largest) else ""
-    calibration = target.profile(memory.device).calibration
-    prices = [calibration and calibration.write_seconds(u.size, pinned=bool(u.mapping)) for u in uploads]
     return Finding(
         severity=severity,
         location=site.location,
@@ -82,7 +80,7 @@ def _finding(repeats: list[RepeatedUpload], total: int, severity: Severity, targ
             *inside_library(site),
         ),
         commands=uploads,
-        saving=Saving(uploads, calibrated=None if None in prices else sum(prices)),
+        saving=Saving(uploads, calibrated=target.transfer_seconds(uploads)),
     )
 
 

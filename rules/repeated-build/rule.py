@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from clshim.advisor import (
     Command,
+    Context,
     Finding,
     Program,
     Run,
@@ -43,8 +44,8 @@ def check(run: Run, target: Target, *, min_count: int = 3) -> Iterator[Finding]:
         if kernel.program in repeats and kernel.created:
             made_with.setdefault(kernel.program, []).append(kernel.created)
 
-    def calls(objects: Iterable) -> list[Command]:
-        return [call for made in objects for call in (made.created, *made_with.get(made, ()))]
+    def calls(objects: Iterable[Context | Program]) -> list[Command]:
+        return [call for made in objects for call in (made.created, *made_with.get(made, ())) if call]
 
     unexplained = group_by(repeats, lambda program: program.context)
     alike = group_by(run.contexts, lambda context: context.devices).values()

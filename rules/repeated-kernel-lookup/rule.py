@@ -21,8 +21,8 @@ _FEW_LAUNCHES = 2
 
 def check(run: Run, target: Target, *, min_count: int = 40, note_count: int = 15) -> Iterator[Finding]:
     # Setting a kernel's arguments is not thread-safe, so each thread needs a kernel of its own.
-    made = (kernel for kernel in run.kernels if kernel.created)
-    alike = group_by(made, lambda kernel: (kernel.program, kernel.name, kernel.created.thread)).values()
+    made = {kernel: kernel.created for kernel in run.kernels if kernel.created}
+    alike = group_by(made, lambda kernel: (kernel.program, kernel.name, made[kernel].thread)).values()
     again = [kernel for kernels in alike for kernel in kernels[1:]]
     if len(again) < note_count:
         return
@@ -33,7 +33,7 @@ def check(run: Run, target: Target, *, min_count: int = 40, note_count: int = 15
     for location, kernels in group_by(thrown_away, lambda kernel: kernel.site.location).items():
         if len(kernels) < note_count:
             continue
-        site, lookups = kernels[0].site, [kernel.created for kernel in kernels]
+        site, lookups = kernels[0].site, [made[kernel] for kernel in kernels]
         names = list(dict.fromkeys(kernel.name for kernel in kernels))
         what = f"the kernel `{names[0]}` was" if len(names) == 1 else f"the same {len(names):,} kernels were"
         yield Finding(

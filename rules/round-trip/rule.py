@@ -58,7 +58,7 @@ def check(
                 *inside_library(site),
             ),
             commands=[*downloads, *uploads],
-            saving=Saving([*downloads, *uploads], calibrated=_calibrated(downloads, uploads, target)),
+            saving=Saving([*downloads, *uploads], calibrated=target.transfer_seconds(downloads + uploads)),
         )
 
 
@@ -86,12 +86,3 @@ def _left_alone(download: Command, upload: Command) -> bool:
     root = upload.accesses[0].memory.root
     between = (command for command in root.commands if download.index < command.index < upload.index)
     return all(a.writes is False for command in between for a in command.accesses if a.memory.root is root)
-
-
-def _calibrated(downloads: list[Command], uploads: list[Command], target: Target) -> float | None:
-    calibration = target.profile(uploads[0].accesses[0].memory.device).calibration
-    if calibration is None:
-        return None
-    prices = [calibration.read_seconds(c.size, pinned=bool(c.mapping)) for c in downloads]
-    prices += [calibration.write_seconds(c.size, pinned=bool(c.mapping)) for c in uploads]
-    return None if None in prices else sum(prices)

@@ -46,8 +46,6 @@ def check(
         set_up = len(uploads) == 1 and any(by.op is Op.LAUNCH for by in overwriters)
         warn = total >= min_bytes and not site.third_party and not set_up
         fate = "overwritten before any use" if len(overwriters) == len(uploads) else "never used"
-        calibration = target.profile(largest.accesses[0].memory.device).calibration
-        prices = [calibration and calibration.write_seconds(u.size, pinned=bool(u.mapping)) for u in uploads]
         yield Finding(
             severity=Severity.WARNING if warn else Severity.NOTE,
             location=location,
@@ -60,7 +58,7 @@ def check(
                 *inside_library(site),
             ),
             commands=uploads,
-            saving=Saving(uploads, calibrated=None if None in prices else sum(prices)),
+            saving=Saving(uploads, calibrated=target.transfer_seconds(uploads)),
         )
 
 

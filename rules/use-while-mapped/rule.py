@@ -44,6 +44,7 @@ def check(run: Run, target: Target) -> Iterator[Finding]:
 def _finding(uses: list[Hazard]) -> Finding:
     command, mapped = uses[0].command, uses[0].other
     commands = list(dict.fromkeys(use.command for use in uses))
+    assert mapped.mapping
     mapping, unmap = mapped.mapping, mapped.mapping.unmapped
     svm = mapping.memory.kind is MemoryKind.SVM
     subject = "the kernel" if command.op is Op.LAUNCH else f"this {command.op.name.lower()}"
