@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -43,13 +43,23 @@ def _races(run: Run) -> list[Hazard]:
     for memory in run.memories:
         if memory.parent is None and len(memory.commands) > 1 and memory.kind is not MemoryKind.PIPE:
             users = queues.intersection(map(attrgetter("queue"), memory.commands))
-            if not _is_serial(users):
+            if not _is_serial(users) and not _is_a_chain(memory.commands):
                 found += search.on(memory, users)
     return sorted(found, key=lambda hazard: hazard.command.index)
 
 
 def _is_serial(queues: set[Queue]) -> bool:
     return len(queues) <= 1 and all(queue.in_order for queue in queues)
+
+
+def _is_a_chain(commands: list[Command]) -> bool:
+    """Whether each plainly follows the one before, as in most programs, which spares them the search."""
+    for first, second in pairwise(commands):
+        if first._known_done > second.index and first not in second.waits:
+            queue = first.queue
+            if queue is None or queue is not second.queue or not queue.in_order:
+                return False
+    return True
 
 
 class _Search:

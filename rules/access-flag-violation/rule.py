@@ -19,14 +19,17 @@ from clshim.advisor import (
     related_lines,
 )
 
-_DIRECTIONS = MemFlags.READ_WRITE | MemFlags.READ_ONLY | MemFlags.WRITE_ONLY
+_ONE_WAY = MemFlags.READ_ONLY | MemFlags.WRITE_ONLY
+_DIRECTIONS = MemFlags.READ_WRITE | _ONE_WAY
 
 _FIX = """{} READ_WRITE in place of {}, and keep its other flags.
 buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)"""
 
 
 def check(run: Run, target: Target) -> Iterator[Finding]:
-    promised = {memory: flag for memory in run.memories if memory.commands and (flag := _promise(memory))}
+    restricted = {flags for flags in set(map(attrgetter("flags"), run.memories)) if flags & _ONE_WAY}
+    suspects = (memory for memory in run.memories if memory.parent or memory.flags in restricted)
+    promised = {memory: flag for memory in suspects if memory.commands and (flag := _promise(memory))}
     if not promised:
         return
     launches = run.of(Op.LAUNCH)
