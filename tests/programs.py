@@ -7,10 +7,15 @@ from textwrap import dedent
 
 ROOT = Path(__file__).parent.parent
 
+# PoCL can crash, with or without clshim, if C's exit handlers tear LLVM down while it compiles a kernel that
+# nothing has waited for. So once Python has shut down, they are skipped. PoCL's own trace needs them.
 PRELUDE = '''\
+import atexit, ctypes, os
 import numpy as np
 import pyopencl as cl
 
+if "POCL_TRACING" not in os.environ:
+    atexit.register(ctypes.CDLL(None).on_exit, ctypes.CDLL(None)._exit, None)
 mf = cl.mem_flags
 ctx = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(ctx)
