@@ -73,9 +73,9 @@ def collect_if_due() -> None:
 def collect(*, thoroughly: bool = False) -> None:
     """Record the commands that have finished. Unless `thoroughly`, assume that they finish in order."""
     global _last_collection
-    if not _collecting.acquire(blocking=False):  # Never block: this may run in a finaliser.
+    if _collecting.locked():  # Perhaps by this thread, which a finaliser interrupted.
         return
-    try:
+    with _collecting:  # Ctrl-C could come between an `acquire` and its `try`.
         for queue in list(_busy.values()):
             pending = queue.pending
             end = len(pending) if thoroughly else 2 * _finished(pending)
@@ -90,9 +90,7 @@ def collect(*, thoroughly: bool = False) -> None:
         if len(made_by) > _MAX_REMEMBERED:
             for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
                 del made_by[handle]
-    finally:
-        _last_collection = recorder.clock()
-        _collecting.release()
+    _last_collection = recorder.clock()
 
 
 def forget(*, keep_alive: object = None) -> None:

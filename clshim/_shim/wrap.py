@@ -6,7 +6,6 @@ and no fault in a description reaches the program.
 """
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import WRAPPER_ASSIGNMENTS, wraps
 from sys import _getframe
@@ -134,9 +133,11 @@ def begin(call: Call, caller: FrameType | None) -> None:
 
 
 def failed(call: int, start: int, error: BaseException) -> None:
-    with suppress(Exception):
+    try:
         summary = recorder.text(f"{type(error).__name__}: {error}").partition("\n")[0][:200]
         recorder.emit(Return(call, recorder.now() - start, summary))
+    except Exception as further:
+        recorder.pass_on_if_from_handler(further)
 
 
 def after_wait(call: Call) -> None:

@@ -23,10 +23,11 @@ class Writer:
         self._limit = limit
         self._lock = RLock()
         self._backlog: list[bytes] = []
-        self._start = self._end = 0
+        self._start = self._used = 0
         FileIO(path, "x").close()
         try:
-            self._window = self._map(min(WINDOW, limit - _SPARE))
+            self._end = min(WINDOW, limit - _SPARE)
+            self._window = self._map(0, self._end)
         except OSError:
             path.unlink()
             raise
@@ -43,18 +44,17 @@ class Writer:
         with self._lock:
             if not self.stopped:
                 self.stopped = True
-                used = self._start + self._window.tell()
-                self._window.close()
-                append_at(self._path, used, [])
+                append_at(self._path, self._close_window(), [])
 
     def _append_slowly(self, data: bytes) -> None:
         with self._lock:
             if self.stopped:
                 return
-            self._backlog.append(data)
-            if len(self._backlog) > 1:  # A finaliser interrupted the loop below, which will get to it.
+            if self._backlog:  # A finaliser interrupted the loop below, which will get to it.
+                self._backlog.append(data)
                 return
             try:
+                self._backlog.append(data)
                 while self._backlog and not self.stopped:
                     self._place(self._backlog[0])
                     del self._backlog[0]
@@ -65,31 +65,36 @@ class Writer:
         with suppress(ValueError):
             self._window.write(data)
             return
-        used = self._start + self._window.tell()
-        self._window.close()
-        size = round_up(len(data))
+        used, size = self._close_window(), round_up(len(data))
         if self._end + size > self._limit:
             self._stop(used, f"the trace reached its limit of {self._limit:,} bytes (--max-trace-size)")
             return
         try:
-            window = self._map(size)
+            window = self._map(self._end, size)
         except OSError as error:
+            if error.errno is None:  # Not the system's, but a TimeoutError from a signal handler.
+                raise
             self._stop(used, f"the trace could not grow ({error.strerror})")
         else:
             window.write(data)
-            self._window = window
+            self._window, self._start, self._end = window, self._end, self._end + size
 
-    def _map(self, size: int) -> mmap:
+    def _close_window(self) -> int:
+        """Returns the end of the last record. Ctrl-C may have left the window closed, with no next one."""
+        if not self._window.closed:
+            self._used = self._start + self._window.tell()
+            self._window.close()
+        return self._used
+
+    def _map(self, start: int, size: int) -> mmap:
         # The file is opened afresh because a program may close descriptors that it does not know.
         with FileIO(self._path, "r+") as file:
-            file.seek(self._end)
+            file.seek(start)
             # Real zeros and no hole: touching a mapped hole on a full disk kills the process with SIGBUS.
             zeros = memoryview(bytes(size + _SPARE))
             while zeros:
                 zeros = zeros[file.write(zeros) :]
-            window = mmap(file.fileno(), size, offset=self._end)
-        self._start, self._end = self._end, self._end + size
-        return window
+            return mmap(file.fileno(), size, offset=start)
 
     def _stop(self, position: int, reason: str) -> None:
         self.stopped = True

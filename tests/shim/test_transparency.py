@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from programs import clshim, python
 
+from clshim.advisor import Op
+
 PROGRAMS = {
     "a dropped event still waits": """
 a = cl.Buffer(ctx, mf.READ_WRITE, 4)
@@ -156,23 +158,6 @@ a = cl.Buffer(ctx, mf.READ_WRITE, 64)
 twice.set_args(a)
 print(Backend().wait([Backend().launch(queue, twice, (16,), None)]))
 """,
-    "a signal handler's exception is not swallowed": """
-import signal
-def timeout(number, frame):
-    raise TimeoutError
-signal.signal(signal.SIGALRM, timeout)
-a = cl.Buffer(ctx, mf.READ_WRITE, 64)
-data = np.zeros(16, np.float32)
-for attempt in range(100):
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
-        while True:
-            twice(queue, (16,), None, a)
-            cl.enqueue_copy(queue, a, data)
-    except TimeoutError:
-        pass
-print("all 100 arrived")
-""",
     "mocks of the standard library do not reach the shim": """
 from unittest import mock
 a = cl.Buffer(ctx, mf.READ_WRITE, 64)
@@ -282,6 +267,52 @@ def run_both_ways(path, tmp_path):
 @pytest.mark.parametrize("body", PROGRAMS.values(), ids=list(PROGRAMS))
 def test_same_output(script, tmp_path, body):
     run_both_ways(script(body), tmp_path)
+
+
+INTERRUPTED = """
+import signal
+def handler(number, frame):
+    global fired
+    fired = True
+    raise {error}
+signal.signal(signal.SIGALRM, handler)
+a = cl.Buffer(ctx, mf.READ_WRITE, 1 << 14)
+data = np.zeros(16, np.float32)
+def step():
+    {step}
+step()
+lost = 0
+for attempt in range(1500):
+    fired = False
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt % 50 * 1e-5)
+        while not fired:
+            step()
+        step()  # Python looks for signals only at calls and loops.
+        lost += 1
+    except {error}:
+        pass
+queue.finish()
+twice(queue, (16,), None, a).wait()
+print(lost, "lost")
+"""
+
+STEPS = {
+    "calls": "twice(queue, (16,), None, a); cl.enqueue_copy(queue, a, data)",
+    "dropped events": "cl.enqueue_copy(queue, a, data, is_blocking=False)",
+    "dropped maps": "cl.enqueue_map_buffer(queue, a, cl.map_flags.WRITE, 0, (1 << 12,), np.float32)",
+}
+
+
+@pytest.mark.parametrize("error", ["TimeoutError", "SystemExit"])
+@pytest.mark.parametrize("step", STEPS.values(), ids=list(STEPS))
+def test_a_signal_handler_s_exception_arrives_and_recording_goes_on(traced, step, error):
+    program = traced(INTERRUPTED.format(step=step, error=error))
+    assert program.stdout == "0 lost\n"
+    (run,) = program.runs
+    last_launch = run.of(Op.LAUNCH)[-1]
+    assert last_launch.site.location.text.endswith(".wait()")
+    assert run.times(last_launch).end is not None
 
 
 def test_every_kind_of_call_gives_the_same_results(tmp_path):

@@ -2,6 +2,7 @@
 
 from io import BytesIO
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,21 @@ def test_a_reader_keeps_up_with_a_writer(tmp_path_factory, records, close):
     reader = Reader(BytesIO(path.read_bytes()), "t")
     assert list(reader) == records
     assert (reader.padded, reader.damaged) == (not close, False)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_writer_goes_on_after_a_signal_between_two_windows(tmp_path, monkeypatch, error):
+    def interrupt(*args, **kwargs):
+        raise error
+
+    writer, long = Writer(tmp_path / "t", 1 << 30), BlindSpot("x" * (WINDOW - 100))
+    writer.append(long)
+    with monkeypatch.context() as patch, pytest.raises(error):
+        patch.setattr("clshim._trace.writer.mmap", interrupt)
+        writer.append(long)
+    writer.append(Return(1, 0))
+    writer.close()
+    assert list(Reader(BytesIO((tmp_path / "t").read_bytes()), "t")) == [long, Return(1, 0)]
 
 
 @given(some_records, st.data())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clshim._shim import content, events, hostmem, hostptr, inflight, memories, queues, recorder
 from clshim._shim.calls.regions import in_image, linear
 from clshim._shim.calls.transfers import enqueued
-from clshim._shim.finaliser import Finaliser, when_dropped
+from clshim._shim.finaliser import when_destroyed, when_dropped
 from clshim._shim.recorder import natural
 from clshim._shim.wrap import Steps, describes, record_unseen
 from clshim._trace.records import Call, Fingerprint, Mapping, Memory, Moment, Op, Record, Region
@@ -84,13 +84,13 @@ def _map(queue: Any, mem: Any, region: Region, size: int, flags: Any, wait_for: 
     array, event, *_ = yield call
     events.track(call.id, tag, event)
     mapping = _opened(call, region, hostmem.address_of(array), memories.tag_of(mem).records, tag)
-    Finaliser(array.base, mapping)
+    when_destroyed(array.base, mapping)
     filled = blocking and call.flags & (cl.map_flags.READ | cl.map_flags.WRITE)
     if recorder.hashing and filled and _MIN_PROBED <= size == array.nbytes and not region.box:
         data = hostmem.at_address(mapping.record.address, size)
         content.of_transfer(call.id, call.stack, data)
         if call.flags & cl.map_flags.WRITE:
-            mapping.probes = _probe(data, np.dtype((np.void, array.itemsize)))
+            mapping.probes = _probe(data, np.dtype(f"V{array.itemsize}"))
             when_dropped(array, mapping.look_back)
 
 
@@ -153,7 +153,7 @@ def _unmap(self: Any, queue: Any = None, wait_for: Any = None) -> Steps:
     call.queue, call.waits = tag.id, events.calls_of(wait_for)
     left = None if probes is None else _left_behind(mapping.record, probes)
     event = yield call
-    finaliser.action = None
+    finaliser.disarm()
     mapping.close()
     events.track(call.id, tag, event)
     if left is not None:

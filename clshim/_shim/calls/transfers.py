@@ -5,7 +5,7 @@ from typing import Any
 
 from clshim._shim import content, events, hostmem, hostptr, inflight, memories, queues, recorder, unseen_maps
 from clshim._shim.calls.regions import in_image, linear, rectangle, volume
-from clshim._shim.finaliser import Finaliser
+from clshim._shim.finaliser import when_destroyed
 from clshim._shim.recorder import natural
 from clshim._shim.wrap import Steps, describes, record_unseen
 from clshim._trace.records import Call, Op, Region
@@ -44,7 +44,7 @@ def _with_host(
         hostptr.used.add(device.memory)
     nanny = hasattr(event, "get_ward")
     if nanny and not blocking:
-        Finaliser(event, partial(_event_dropped, call.id))
+        when_destroyed(event, partial(_event_dropped, call.id))
 
     # SVM that is not mapped may not be readable from the host.
     if not recorder.hashing or host.box or memories.svm_at(address)[0]:
