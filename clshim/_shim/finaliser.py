@@ -51,8 +51,12 @@ _of_arrays: dict[_Reference, Finaliser] = {}
 
 
 def when_dropped(array: Any, action: Callable[[], None]) -> None:
-    """For a NumPy array, which has no dictionary. It still holds its base while `action` runs."""
-    _of_arrays[_Reference(array, _of_arrays.pop)] = Finaliser(action)
+    """For a NumPy array, which has no dictionary. Its base lives until `action` has run."""
+
+    def holding(base: object = array.base) -> None:  # NumPy 2.5 lets go of it before weak references end.
+        action()
+
+    _of_arrays[_Reference(array, _of_arrays.pop)] = Finaliser(holding)
 
 
 class _Postponed(list[BaseException]):

@@ -12,11 +12,12 @@ SIZE = 4 << 20
 
 program = program_of("""
 buffer, shared = cl.Buffer(ctx, RW, 4 * N), cl.csvm_empty(ctx, N, F)
+twice_svm = cl.Kernel(program, "twice")  # NVIDIA refuses a buffer for an argument that has been SVM.
 for _ in range(10):
     twice(queue, (N,), None, buffer)
     cl.enqueue_copy(queue, array, buffer)
     cl.enqueue_map_buffer(queue, buffer, READ | WRITE, 0, N, F)[0].base.release(queue)
-    twice(queue, (N,), None, cl.SVM(shared))
+    twice_svm(queue, (N,), None, cl.SVM(shared))
     with cl.SVM(shared).map_ro(queue):
         pass
 queue.finish()
