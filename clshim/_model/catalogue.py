@@ -125,6 +125,8 @@ class Catalogue:
 
     def program(self, record: records.Program) -> None:
         sources = self._sources
+        if not {record.source, *(header for *_, header in record.includes)} - {0} <= sources.keys():
+            return  # The recording began between the two, and both will come again.
         program = Program(
             self.contexts[record.context],
             record.options,
@@ -138,6 +140,8 @@ class Catalogue:
         self.programs.setdefault(record.id, program)
 
     def kernel(self, record: records.Kernel) -> None:
+        if record.program not in self.programs:
+            return  # The recording began between the two, and both will come again.
         kernel = Kernel(
             record.name, self.programs[record.program], self.sites[record.stack], self._find_call(record.call)
         )

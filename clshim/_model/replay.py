@@ -42,6 +42,7 @@ class Replay:
         self._dependencies = Dependencies()
         self._open_maps: list[tuple[int, int]] = []  # Address and id, sorted.
         self._on_success: dict[Command, records.Call] = {}
+        self._straddling: set[int] = set()
         self.handlers: dict[type[Record], Callable[[Any], object]] = {
             records.Launch: self._launch,
             records.Call: self._call,
@@ -76,10 +77,17 @@ class Replay:
 
     def _launch(self, record: records.Launch) -> None:
         catalogue = self.catalogue
-        if record.arguments is None and record.grid is None:
-            invocation, accesses, logs = self.uses.last_launch[record.kernel]
-        else:
-            invocation, accesses, logs = self.uses.of_launch(record)
+        try:
+            if record.arguments is None and record.grid is None:
+                invocation, accesses, logs = self.uses.last_launch[record.kernel]
+            else:
+                invocation, accesses, logs = self.uses.of_launch(record)
+        except KeyError:
+            # Each thread may have been part way into one launch when another began the recording.
+            if not self.process.start or record.thread in self._straddling:
+                raise
+            self._straddling.add(record.thread)
+            return
         queue, site = catalogue.queues[record.queue], catalogue.sites[record.stack]
         waits = self._waits(record.waits) if record.waits else ()
         thread = catalogue.threads[record.thread]

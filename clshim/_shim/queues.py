@@ -43,9 +43,9 @@ _queues: dict[int, QueueTag] = {}
 
 def add_context(context: Any, call: int = 0, stack: int = 0) -> Context:
     record = Context(recorder.next_id(), call, stack, tuple(map(_device_id, context.devices)))
-    recorder.emit(record)
-    _contexts[context.int_ptr] = record
-    return record
+    if call:
+        _contexts.pop(context.int_ptr, None)  # The driver has handed the handle out again.
+    return recorder.define(_contexts, context.int_ptr, record)
 
 
 def context_of(context: Any) -> Context:
@@ -102,6 +102,5 @@ def definitions() -> Iterator[Record]:
 def _device_id(device: Any) -> int:
     if device.int_ptr not in _devices:
         record = Device(recorder.next_id(), devices.describe(device))
-        recorder.emit(record)
-        _devices[device.int_ptr] = record
+        recorder.define(_devices, device.int_ptr, record)
     return _devices[device.int_ptr].id

@@ -13,13 +13,15 @@ from operator import index
 from os.path import dirname
 from time import perf_counter_ns as clock
 from traceback import walk_tb
-from typing import Any
+from typing import Any, TypeVar
 
 from clshim._trace.records import BlindSpot, Record, Thread
 
 __all__ = ["clock"]
 
 DIRECTORY = dirname(__file__)
+
+_Defined = TypeVar("_Defined", bound=Record)
 
 
 def discard(record: Record) -> None:
@@ -67,10 +69,24 @@ def natural(value: Any) -> int:
     return int(number)
 
 
-def begin_epoch() -> None:
-    global epoch
-    epoch += 1
+def begin_epoch(sink: Callable[[Record], None]) -> None:
+    """In one step, or another thread could send `sink` any number of records that rely on the last epoch."""
+    global emit, epoch
+    emit, epoch = sink, epoch + 1
     _said.clear()
+
+
+def define(table: dict[Any, _Defined], key: Any, record: _Defined) -> _Defined:
+    """Emit a record, and enter it in a table from which each new recording takes what was defined before.
+
+    Another thread may get there first, whose record is then returned, or may begin a recording meanwhile.
+    """
+    began = epoch
+    emit(record)
+    record = table.setdefault(key, record)
+    if epoch != began:
+        emit(record)
+    return record
 
 
 def blind_spot(words: str, *, gap: bool = False) -> None:

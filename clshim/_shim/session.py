@@ -34,7 +34,7 @@ def hold() -> None:
     global _holds
     with _lock:
         if not _holds:
-            recorder.begin_epoch()
+            recorder.begin_epoch(recorder.emit)
             queues.forget_dropped()
             try:
                 patches.apply()
@@ -158,8 +158,7 @@ def _forked() -> None:
     _lock, _writer = RLock(), None
     _sinks.clear()
     _forget_unfinished(forked=True)
-    recorder.begin_epoch()
-    recorder.emit = _first_record_after_fork
+    recorder.begin_epoch(_first_record_after_fork)
 
 
 def _first_record_after_fork(record: Record) -> None:
@@ -203,24 +202,23 @@ def _definitions() -> list[Record]:
 
 def _listen(sink: Callable[[Record], None]) -> None:
     _sinks.append(sink)
-    _connect()
-    recorder.begin_epoch()
+    recorder.begin_epoch(_all_sinks())
 
 
 def _detach(sink: Callable[[Record], None]) -> None:
     if sink in _sinks:  # Not so in a forked child.
         _sinks.remove(sink)
-        _connect()
+        recorder.emit = _all_sinks()
 
 
-def _connect() -> None:
+def _all_sinks() -> Callable[[Record], None]:
     sinks = tuple(_sinks)
 
     def emit(record: Record) -> None:
         for sink in sinks:
             sink(record)
 
-    recorder.emit = sinks[0] if len(sinks) == 1 else emit
+    return sinks[0] if len(sinks) == 1 else emit
 
 
 def _catch_up() -> None:

@@ -82,8 +82,7 @@ def _learn(frame: FrameType | None) -> int:
     stack = stacks.get(tuple(frames))
     if stack is None:
         stack = Stack(recorder.next_id(), tuple(frames))
-        recorder.emit(stack)
-        stacks[stack.frames] = stack
+        stack = recorder.define(stacks, stack.frames, stack)
 
     node = _trie
     for key in keys[:-1]:
@@ -101,8 +100,7 @@ def _file(frame: FrameType) -> File:
         file = File(
             recorder.next_id(), recorder.text(path), recorder.text(module), _role(path, module), digest
         )
-        recorder.emit(file)
-        files[name] = file
+        recorder.define(files, name, file)
     return files[name]
 
 

@@ -288,7 +288,7 @@ def test_a_librarys_patch_on_top_stays_and_counts_nothing_twice(check):
 
 def test_other_threads_are_recorded_and_may_be_busy_when_a_block_begins(check):
     check("""
-        import threading
+        import sys, threading
         stop = threading.Event()
 
         def work(rounds):
@@ -312,6 +312,11 @@ def test_other_threads_are_recorded_and_may_be_busy_when_a_block_begins(check):
             assert rules_of(run) <= {"needless-sync", "buffer-churn"}, run.report()  # The busy thread's own.
             assert any(c.thread == "MainThread" for c in run.commands)
             assert "cut off" not in run.report() and "ends during a call" not in run.report()
+        sys.setswitchinterval(1e-6)
+        for _ in range(500):
+            with clshim.record() as run:
+                twice(queue, (16,), None, a).wait()
+            assert any(c.thread == "MainThread" for c in run.commands)
         stop.set()
         busy.join()
         clshim.uninstall()

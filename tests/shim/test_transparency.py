@@ -280,15 +280,17 @@ a = cl.Buffer(ctx, mf.READ_WRITE, 1 << 14)
 data = np.zeros(16, np.float32)
 def step():
     {step}
+def until_fired():
+    while not fired:
+        step()
+    step()  # Python looks for signals only at calls and loops.
 step()
 lost = 0
 for attempt in range(1500):
     fired = False
     try:
         signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt % 50 * 1e-5)
-        while not fired:
-            step()
-        step()  # Python looks for signals only at calls and loops.
+        until_fired()
         lost += 1
     except {error}:
         pass
@@ -312,7 +314,8 @@ def test_a_signal_handler_s_exception_arrives_and_recording_goes_on(traced, step
     (run,) = program.runs
     last_launch = run.of(Op.LAUNCH)[-1]
     assert last_launch.site.location.text.endswith(".wait()")
-    assert run.times(last_launch).end is not None
+    first = run.of(Op.LAUNCH, Op.WRITE, Op.MAP)[0]  # Old rusticl gives no timestamps at all.
+    assert (run.times(last_launch).end is None) == (run.times(first).end is None)
 
 
 def test_every_kind_of_call_gives_the_same_results(tmp_path):

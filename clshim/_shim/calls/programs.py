@@ -30,13 +30,13 @@ class _Built:
     epoch: int = -1
 
     def announce(self) -> None:
-        if self.epoch != recorder.epoch:
+        while self.epoch != (epoch := recorder.epoch):  # Another thread may begin a recording meanwhile.
             for source in self.sources:
-                if _announced.get(source.id) != recorder.epoch:
+                if _announced.get(source.id) != epoch:
                     recorder.emit(source)
-                    _announced[source.id] = recorder.epoch
+                    _announced[source.id] = epoch
             recorder.emit(self.record)
-            self.epoch = recorder.epoch
+            self.epoch = epoch
 
 
 @dataclass(slots=True)
@@ -54,10 +54,10 @@ class KernelTag:
     """The generated function that last launched it."""
 
     def announce(self) -> None:
-        self.program.announce()
-        recorder.emit(self.record)
-        self.epoch = recorder.epoch
-        self.recorded_arguments = self.geometry = None
+        while self.epoch != (epoch := recorder.epoch):
+            self.program.announce()
+            recorder.emit(self.record)
+            self.epoch, self.recorded_arguments, self.geometry = epoch, None, None
 
 
 _built: dict[int, _Built] = {}  # By handle.
