@@ -75,22 +75,27 @@ def collect(*, thoroughly: bool = False) -> None:
     global _last_collection
     if _collecting.locked():  # Perhaps by this thread, which a finaliser interrupted.
         return
-    with _collecting:  # Ctrl-C could come between an `acquire` and its `try`.
-        for queue in list(_busy.values()):
-            pending = queue.pending
-            end = len(pending) if thoroughly else 2 * _finished(pending)
-            if end:
-                pending[:end] = _record(
-                    queue.id, pending[:end:2], pending[1:end:2], finished=queue.in_order and not thoroughly
-                )
-            if not pending:
-                del _busy[queue.id]
-                if pending:  # Another thread got in between.
-                    _busy[queue.id] = queue
-        if len(made_by) > _MAX_REMEMBERED:
-            for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
-                del made_by[handle]
+    # Ctrl-C could come between an `acquire` and its `try`, and Python 3.13.0 lets it out of a loop in here.
+    with _collecting:
+        _collect(thoroughly)
     _last_collection = recorder.clock()
+
+
+def _collect(thoroughly: bool) -> None:
+    for queue in list(_busy.values()):
+        pending = queue.pending
+        end = len(pending) if thoroughly else 2 * _finished(pending)
+        if end:
+            pending[:end] = _record(
+                queue.id, pending[:end:2], pending[1:end:2], finished=queue.in_order and not thoroughly
+            )
+        if not pending:
+            del _busy[queue.id]
+            if pending:  # Another thread got in between.
+                _busy[queue.id] = queue
+    if len(made_by) > _MAX_REMEMBERED:
+        for handle in sorted(made_by, key=made_by.__getitem__)[: _MAX_REMEMBERED // 2]:
+            del made_by[handle]
 
 
 def forget(*, keep_alive: object = None) -> None:

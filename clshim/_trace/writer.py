@@ -55,11 +55,14 @@ class Writer:
                 return
             try:
                 self._backlog.append(data)
-                while self._backlog and not self.stopped:
-                    self._place(self._backlog[0])
-                    del self._backlog[0]
+                self._drain()
             finally:
                 self._backlog.clear()
+
+    def _drain(self) -> None:
+        while self._backlog and not self.stopped:
+            self._place(self._backlog[0])
+            del self._backlog[0]
 
     def _place(self, data: bytes) -> None:
         with suppress(ValueError):
