@@ -116,6 +116,6 @@ def test_mpi_ranks_give_one_report(script, tmp_path):
         path,
     ]
     done = subprocess.run(ranks, env=os.environ | as_root, capture_output=True, text=True, timeout=300)
-    assert done.stdout.split() == ["4"] * 4, done.stderr
+    assert done.stdout.replace("\n", "") == "4444", done.stderr  # The ranks print at the same time.
     assert clshim("report", tmp_path / "t", "--json", tmp_path / "r.json").returncode == 0
     check_merged(tmp_path / "r.json", 4)
