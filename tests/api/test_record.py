@@ -313,7 +313,7 @@ def test_other_threads_are_recorded_and_may_be_busy_when_a_block_begins(check):
             assert any(c.thread == "MainThread" for c in run.commands)
             assert "cut off" not in run.report() and "ends during a call" not in run.report()
         sys.setswitchinterval(1e-6)
-        for _ in range(200):
+        for _ in range(500):
             with clshim.record() as run:
                 twice(queue, (16,), None, a).wait()
             assert any(c.thread == "MainThread" for c in run.commands)
