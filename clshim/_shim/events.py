@@ -75,13 +75,13 @@ def collect(*, thoroughly: bool = False) -> None:
     global _last_collection
     if _collecting.locked():  # Perhaps by this thread, which a finaliser interrupted.
         return
-    # Ctrl-C could come between an `acquire` and its `try`, and Python 3.13.0 lets it out of a loop in here.
-    with _collecting:
+    with _collecting:  # Ctrl-C could come between an `acquire` and its `try`.
         _collect(thoroughly)
     _last_collection = recorder.clock()
 
 
 def _collect(thoroughly: bool) -> None:
+    """Not inline: on Python 3.13.0, a signal raised in a loop can skip the exit of the `with` around it."""
     for queue in list(_busy.values()):
         pending = queue.pending
         end = len(pending) if thoroughly else 2 * _finished(pending)

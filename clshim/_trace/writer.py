@@ -50,7 +50,7 @@ class Writer:
         with self._lock:
             if self.stopped:
                 return
-            if self._backlog:  # A finaliser interrupted the loop below, which will get to it.
+            if self._backlog:  # A finaliser interrupted `_drain`, which will get to it.
                 self._backlog.append(data)
                 return
             try:
@@ -60,6 +60,7 @@ class Writer:
                 self._backlog.clear()
 
     def _drain(self) -> None:
+        """Not inline: on Python 3.13.0, a signal raised in a loop can skip the `finally` around it."""
         while self._backlog and not self.stopped:
             self._place(self._backlog[0])
             del self._backlog[0]
