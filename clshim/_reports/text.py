@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from clshim._reports import portability
 from clshim._reports.terminal import Line, plain
-from clshim._reports.wording import NO_CALLS, NOTHING_TO_FIX, devices_line, interruptions, place
+from clshim._reports.wording import NO_CALLS, all_clear, devices_line, interruptions, place
 from clshim._units import format_bytes, format_seconds, plural
 from clshim.advisor._engine import Report
 from clshim.advisor._findings import Finding, Severity
@@ -34,7 +34,7 @@ def lines(report: Report, *, show_all: bool) -> Iterator[Line]:
         yield from finding_lines(finding, report.totals.seconds.run)
     if report.saw_calls and not report.findings:
         yield []
-        yield [("Nothing new to fix." if report.baselined else NOTHING_TO_FIX, "green")]
+        yield [(all_clear(report), "green")]
     silenced = {"ignored by comment": report.ignored, "in the baseline": report.baselined}
     if counts := [
         f"{plural(len(findings), 'finding')} {how}" for how, findings in silenced.items() if findings

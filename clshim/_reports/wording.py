@@ -13,7 +13,6 @@ from clshim._units import format_bytes, plural
 from clshim.advisor._engine import Report
 
 NO_CALLS = "No OpenCL calls were seen."
-NOTHING_TO_FIX = "Nothing worth fixing."
 
 
 def short_path(path: str) -> str:
@@ -44,6 +43,14 @@ def devices_line(report: Report) -> str:
         calibrated = ", calibrated" if judged.profile.calibration else ""
         parts.append(f"{judged.device.name} · {judged.detected.title}{other}{calibrated}")
     return " and ".join(dict.fromkeys(parts))
+
+
+def all_clear(report: Report) -> str:
+    """For a report with no findings."""
+    nothing = "Nothing new to fix" if report.baselined else "Nothing worth fixing"
+    cut_short = " in the part that ran" if interruptions(report) else ""
+    elsewhere = " here; other targets have findings" if report.on_any_target else ""
+    return f"{nothing}{cut_short}{elsewhere}."
 
 
 def interruptions(report: Report) -> list[str]:

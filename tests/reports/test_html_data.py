@@ -146,7 +146,9 @@ def test_no_calls_is_not_a_clean_report(busy):
     page = html.render(advise([], Settings()))
     assert "No OpenCL calls were seen." in page
     assert "Nothing worth fixing." not in page
-    assert "Nothing worth fixing." in html.render(replace(busy, findings=[]))
+    assert "Nothing worth fixing." in html.render(
+        advise(busy.runs, replace(busy.settings, ignore=("little",)))
+    )
 
 
 def test_rendering_does_not_import_pyopencl():
