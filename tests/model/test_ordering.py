@@ -1,16 +1,14 @@
 """Ordering and races against an oracle: an edge for each guarantee of OpenCL, and sets of bytes."""
 
-import io
 from dataclasses import dataclass, field
 from itertools import combinations, count, permutations, product
 from random import Random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from traces import run_of
 
-from clshim._model.load import load
 from clshim._trace import records as r
-from clshim._trace.framing import HEADER, frame
 from clshim._trace.records import Op
 from clshim.advisor import unordered_accesses
 
@@ -165,7 +163,7 @@ class Program:
         event.after |= self.known
 
     def run(self):
-        return load(io.BytesIO(HEADER + b"".join(map(frame, [*self.records, r.End(1)]))), "test")
+        return run_of([*self.records, r.End(1)])
 
 
 def in_root(memory, places):

@@ -1,19 +1,12 @@
 """A report with no findings claims no more than it knows, in the terminal and on the page."""
 
-from io import BytesIO
-
 import pytest
-from programs import ROOT
+from traces import run_of, sample_records
 
-from clshim._model.load import load
 from clshim._reports import html, text
 from clshim._settings import Settings
 from clshim._trace import records
-from clshim._trace.framing import HEADER, frame
-from clshim._trace.reader import Reader
 from clshim.advisor._engine import advise
-
-SAMPLE = (ROOT / "tests" / "trace" / "format-1.clshim").read_bytes()
 
 ONLY_ON = """
 from clshim.advisor import Finding, Location
@@ -38,9 +31,9 @@ def check(run, target):
 def test_the_all_clear_names_what_it_leaves_out(tmp_path, render, status, signal, fires_on, expected):
     (tmp_path / "picky").mkdir()
     (tmp_path / "picky" / "rule.py").write_text(ONLY_ON.format(fires_on))
-    kept = [record for record in Reader(BytesIO(SAMPLE), "sample") if not isinstance(record, records.Outcome)]
+    kept = [record for record in sample_records() if not isinstance(record, records.Outcome)]
     ending = records.Outcome(status=status, signal=signal, wall_time=0)
-    run = load(BytesIO(HEADER + b"".join(map(frame, [*kept, ending]))), "sample")
+    run = run_of([*kept, ending])
     report = advise([run], Settings(target="all", rule_folders=(tmp_path,), select=("picky",)))
     assert report.findings == []
     assert expected in render(report)

@@ -1,16 +1,13 @@
 """Device timestamps land on the host's clock, whatever clock the driver took them from."""
 
-import io
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from traces import run_of
 
 from clshim._model.clocks import DeviceTimes, align
-from clshim._model.load import load
 from clshim._trace import records
-from clshim._trace.framing import HEADER, frame
 from clshim._trace.records import Op
 
 BOOT, EPOCH = 86_400 * 10**9, 1_800_000_000 * 10**9
@@ -96,7 +93,7 @@ def test_each_device_has_its_own_clock():
             records.Return(call, 60_000),
             records.Timestamps(call, int(raw[0]), [0], [0], *([step] for step in np.diff(raw).tolist())),
         ]
-    run = load(io.BytesIO(HEADER + b"".join(map(frame, [*trace, records.End(11 * 10**9)]))), "trace")
+    run = run_of([*trace, records.End(11 * 10**9)])
 
     starts = np.array([run.times(command).start for command in run.commands])
     assert (starts >= called).all()

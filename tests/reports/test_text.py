@@ -1,20 +1,13 @@
 """The text report, on the stored sample with what a driver might have said instead."""
 
-from io import BytesIO
-
 import pytest
 from msgspec.structs import replace
-from programs import ROOT
+from traces import run_of, sample_records
 
-from clshim._model.load import load
 from clshim._reports import text
 from clshim._settings import Settings
 from clshim._trace import records
-from clshim._trace.framing import HEADER, frame
-from clshim._trace.reader import Reader
 from clshim.advisor._engine import advise
-
-SAMPLE = (ROOT / "tests" / "trace" / "format-1.clshim").read_bytes()
 
 MANY = """
 from clshim.advisor import Finding, Location, Saving
@@ -27,8 +20,7 @@ def check(run, target):
 
 
 def report_on(change=lambda record: record, *, show_all=True, **settings):
-    changed = filter(None, map(change, Reader(BytesIO(SAMPLE), "sample")))
-    run = load(BytesIO(HEADER + b"".join(map(frame, changed))), "sample")
+    run = run_of(filter(None, map(change, sample_records())))
     return " ".join(text.render(advise([run], Settings(**settings)), show_all=show_all).split())
 
 

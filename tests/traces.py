@@ -1,0 +1,18 @@
+"""Runs made from records, for what no real program or driver can be made to give."""
+
+from io import BytesIO
+
+from programs import ROOT
+
+from clshim._model.load import load
+from clshim._trace.framing import HEADER, frame
+from clshim._trace.reader import Reader
+
+
+def sample_records():
+    """Those of the stored trace of a clean run."""
+    return list(Reader(BytesIO((ROOT / "tests" / "trace" / "format-1.clshim").read_bytes()), "sample"))
+
+
+def run_of(records):
+    return load(BytesIO(HEADER + b"".join(map(frame, records))), "trace")
